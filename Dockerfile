@@ -6,6 +6,7 @@ RUN python -m venv /opt/venv
 WORKDIR /source
 COPY constraints.txt pyproject.toml README.md ./
 COPY protos protos
+COPY core core
 COPY services services
 COPY trainer trainer
 COPY client client

@@ -23,6 +23,7 @@ lint: .venv/.installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	.venv/bin/buf lint protos
+	.venv/bin/buf breaking protos --against tests/released/protos.binpb
 	.venv/bin/buf format --diff --exit-code protos
 
 protos: .venv/.installed-dev

@@ -13,8 +13,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import ClassEmbeddings, Evidence, ModelId, ModelView, Split
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.items import Split
 from labelsieve.settings import Settings
 
 SETS = ("cifar10n", "eurosat", "caltech", "steel")

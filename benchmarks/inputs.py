@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from labelsieve.export.writing import export
+from labelsieve.client.exporting import export
 from tests.export.runs import write_run
 from tests.support import files
 

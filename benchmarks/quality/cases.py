@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import data
-from labelsieve.formats.evidence import Evidence, ModelView
+from labelsieve.domain.evidence import Evidence, ModelView
 
 RATES = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
 NOISES = (

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.quality.peer import cleanlab_suggestions
-from labelsieve.formats.evidence import Evidence, ModelView, Segment
-from labelsieve.formats.partition import RELEASED_CODE
-from labelsieve.screening import srr
-from labelsieve.screening.audit import Audit, audit, fit
+from labelsieve.domain.evidence import Evidence, ModelView, Segment
+from labelsieve.domain.partition import RELEASED_CODE
+from labelsieve.inference import srr
+from labelsieve.inference.audit import Audit, audit, fit
 
 
 def as_scanned(evidence: Evidence) -> Audit:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from labelsieve.formats.evidence import Evidence
+from labelsieve.domain.evidence import Evidence
 from labelsieve.settings import Settings
 
 STRENGTHS = (1, 4, 16, 64, 256, 1024)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from benchmarks import data
 from benchmarks.quality.copies import edited_embeddings
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import Evidence, ModelView
-from labelsieve.screening.audit import audit
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.inference.audit import audit
 
 CLIP = ("vit-b-32",)
 NOISE = 0.125

@@ -8,9 +8,9 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.quality.cases import Setting, draw
 from benchmarks.quality.methods import as_scanned
-from labelsieve.formats.evidence import Evidence, ModelView
-from labelsieve.screening.audit import score
-from labelsieve.screening.profile import Profile
+from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.inference.audit import score
+from labelsieve.inference.profile import Profile
 
 SETTINGS = (
     Setting("cifar10n", "all", "aggre", 0),

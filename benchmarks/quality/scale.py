@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.quality.methods import with_verifier
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
-from labelsieve.screening.arrays import runs
-from labelsieve.screening.audit import audit
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.inference.arrays import runs
+from labelsieve.inference.audit import audit
 
 
 def run(rows: int, classes: int, noise: float) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks import data
 from benchmarks.quality.peer import cleanlab_probabilities, cleanlab_suggestions
 from benchmarks.review.simulation import reseeded, simulate
-from labelsieve.export.decisions import final_labels
-from labelsieve.formats.evidence import Evidence
+from labelsieve.domain.evidence import Evidence
+from labelsieve.inference.decisions import final_labels
 
 SHEET = 100
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks.data import Labels
 from benchmarks.quality.methods import as_scanned
-from labelsieve.formats.answers import Answer, as_evidence, key_text, verdicts_in_force
-from labelsieve.formats.evidence import Evidence, Findings
-from labelsieve.review.beliefs import Beliefs, believe
+from labelsieve.artifacts.answers import Answer, as_evidence, key_text, verdicts_in_force
+from labelsieve.domain.evidence import Evidence, Findings
+from labelsieve.inference.audit import audit
 from labelsieve.review.questions import choose
-from labelsieve.screening.audit import audit
+from labelsieve.review.standing import Standing, standing_of
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Round:
     answers: list[Answer]
     evidence: Evidence
     findings: Findings
-    beliefs: Beliefs
+    beliefs: Standing
 
 
 def reseeded(evidence: Evidence, seed: int) -> Evidence:
@@ -40,7 +40,7 @@ def simulate(evidence: Evidence, truth: Labels, questions: int, sheet: int) -> I
         verdicts = verdicts_in_force(answers, evidence.classes)
         evidence = replace(evidence, answers=as_evidence(verdicts, evidence.keys))
         findings = audit(evidence)
-        beliefs = believe(evidence, findings, verdicts)
+        beliefs = standing_of(evidence, findings, verdicts)
         yield Round(answers, evidence, findings, beliefs)
         asked = choose(beliefs, min(sheet, questions - len(answers)), asked=len(answers))
         if not asked:

@@ -20,17 +20,17 @@ from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.data import symmetric_noise, unit
-from labelsieve.datasets.dataset import Source
+from labelsieve.artifacts.run import Run, write_evidence, write_findings
+from labelsieve.artifacts.run_folder import claim
+from labelsieve.artifacts.scores import score_table
+from labelsieve.artifacts.summary import summarize
+from labelsieve.datasets.dataset import Origin
 from labelsieve.datasets.reading import open_dataset
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
-from labelsieve.formats.run import Run, write_evidence, write_findings
-from labelsieve.formats.run_folder import claim
-from labelsieve.formats.scores import score_table
-from labelsieve.formats.summary import summarize
-from labelsieve.remote.embedding import content_key
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.items import content_key
+from labelsieve.inference.audit import audit
 from labelsieve.report import write_report
-from labelsieve.screening.audit import audit
 from tests.review.conftest import QUIET
 
 COMMAND = [sys.executable, "-m", "labelsieve.cli"]
@@ -60,7 +60,7 @@ def made_up_run(root: Path, rows: int, count: int) -> Run:
     keys = write_images(root, rows)
     lines = (f"{row}.jpg,class {label}\n" for row, label in enumerate(labels))
     (root / "labels.csv").write_text("image,label\n" + "".join(lines))
-    data = open_dataset(Source(data=str(root / "labels.csv")))
+    data = open_dataset(Origin(data=str(root / "labels.csv")))
     view = ModelView(text, np.arange(rows, dtype=np.int32), points.astype(np.float16))
     evidence = Evidence(classes, labels, data.splits, keys, (view,))
     findings = timed("one refit, which `answer` includes", lambda: audit(evidence))

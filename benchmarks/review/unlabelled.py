@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.review.simulation import reseeded, simulate
 from benchmarks.tuning import common
-from labelsieve.formats.evidence import NO_LABEL, Evidence
+from labelsieve.domain.evidence import NO_LABEL, Evidence
 from labelsieve.trainer import fast, hvl_fast
 from labelsieve.trainer.beliefs import Beliefs
 from labelsieve.trainer.session import Session

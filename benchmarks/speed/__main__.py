@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed import clients, material, stock
-from labelsieve.vision.loading import choose_device
+from labelsieve.encoders.loading import choose_device
 from tests.support.processes import labelsieve, serving
 
 CLIP, VERIFIER, JPEG = "ViT-B/32", "SigLIP 2", "JPEG 500x375"

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from labelsieve.remote.embedding import embed_images
+from labelsieve.pipeline.embedding import embed_images
 from labelsieve.remote.models import RemoteClip
 from labelsieve.rpc.connection import Connection
 from labelsieve.settings import Settings

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from benchmarks import data
 from benchmarks.quality import cases
 from benchmarks.quality.methods import as_scanned
-from labelsieve.formats.cache import Cache
-from labelsieve.formats.evidence import Evidence, ModelView
-from labelsieve.remote.embedding import embed_images
+from labelsieve.artifacts.cache import Cache
+from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.pipeline.embedding import embed_images
 from labelsieve.remote.models import RemoteClip, RemoteModel, RemoteSimilarity
 from labelsieve.settings import Settings
 from labelsieve.stack import connect

@@ -34,7 +34,7 @@ def write_images(folder: Path, kind: str, count: int) -> list[Path]:
 
 
 def _write(files: list[Path], size: tuple[int, int], seed: int) -> None:
-    from labelsieve.vision.probes import photos
+    from labelsieve.encoders.probes import photos
 
     rng, sources = np.random.default_rng(seed), photos()
     grain = Image.effect_noise(size, 40).convert("RGB")  # Enlarged photos would compress too well.

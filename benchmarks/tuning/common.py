@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from benchmarks.data import MODELS, LabelledSet, load
-from labelsieve.formats.evidence import ClassEmbeddings
+from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.encoders.loading import choose_device, load_clip
 from labelsieve.trainer.beliefs import Beliefs, classify
 from labelsieve.trainer.text_tower import TextTower
-from labelsieve.vision.loading import choose_device, load_clip
 
 
 def arguments(description: str) -> argparse.ArgumentParser:

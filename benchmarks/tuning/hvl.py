@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from benchmarks.data import SETS, LabelledSet, Labels
 from benchmarks.tuning import common
-from labelsieve.formats.evidence import NO_LABEL, Answers, ClassEmbeddings, Evidence
+from labelsieve.domain.evidence import NO_LABEL, Answers, ClassEmbeddings, Evidence
 from labelsieve.trainer import fast, hvl_fast, hvl_paper
 from labelsieve.trainer.beliefs import Beliefs, mean_logits, verdict_masks
 from labelsieve.trainer.session import Session

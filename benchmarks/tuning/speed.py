@@ -18,11 +18,11 @@ import torch
 from benchmarks.data import MODELS, symmetric_noise
 from benchmarks.tuning import common, step
 from benchmarks.tuning.srr import SHOTS
-from labelsieve.formats.evidence import Evidence, ModelView
-from labelsieve.formats.run import Run, write_evidence, write_findings
-from labelsieve.remote.embedding import embed_classes
+from labelsieve.artifacts.run import Run, write_evidence, write_findings
+from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.inference.audit import audit
+from labelsieve.pipeline.embedding import embed_classes
 from labelsieve.remote.models import RemoteClip
-from labelsieve.screening.audit import audit
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
 from labelsieve.trainer.srr_paper import SrrSettings

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.data import LabelledSet, Labels, pair_noise, symmetric_noise
 from benchmarks.tuning import common
-from labelsieve.screening.audit import audit
+from labelsieve.inference.audit import audit
 from labelsieve.trainer import fast
 from labelsieve.trainer.beliefs import Beliefs
 from labelsieve.trainer.session import Session

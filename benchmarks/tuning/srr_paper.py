@@ -11,10 +11,10 @@ from torch import Tensor
 from benchmarks.data import MODELS, LabelledSet
 from benchmarks.tuning import common
 from benchmarks.tuning.srr import KINDS, SHOTS
-from labelsieve.formats.cache import Cache
-from labelsieve.formats.evidence import ModelView
+from labelsieve.artifacts.cache import Cache
+from labelsieve.domain.evidence import ModelView
+from labelsieve.pipeline.embedding import embed_images
 from labelsieve.remote.connections import Connections
-from labelsieve.remote.embedding import embed_images
 from labelsieve.remote.models import RemoteClip
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.settings import Settings

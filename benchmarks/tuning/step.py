@@ -16,13 +16,13 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.tuning import common
-from labelsieve.formats.classes import ClassList, ClassSpec
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.encoders.loading import choose_device
 from labelsieve.trainer.cuda_graph import graphed
 from labelsieve.trainer.prompts import ClassPrompts
 from labelsieve.trainer.session import Learner
 from labelsieve.trainer.srr_paper import SrrSettings, cross_entropy
 from labelsieve.trainer.text_tower import TextTower
-from labelsieve.vision.loading import choose_device
 
 ARCHITECTURE = "RN50-quickgelu"
 Step = Callable[[], None]

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from sklearn.datasets import load_digits
 
-from labelsieve.formats.tuned import read_tuned
+from labelsieve.artifacts.tuned import read_tuned
 from labelsieve.trainer.session import CHECKPOINT_SECONDS
 from tests.deploy.cluster import DEPLOY
 from tests.deploy.install import metric

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, key_text, read_answers
+from labelsieve.artifacts.run import Run, write_evidence, write_findings
+from labelsieve.artifacts.run_folder import claim
 from labelsieve.datasets.classes import resolve_classes
-from labelsieve.formats.answers import Action, Answer, AnswerLog, key_text, read_answers
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import Evidence, Findings, Overview, Posterior, Segment
-from labelsieve.formats.run import Run, write_evidence, write_findings
-from labelsieve.formats.run_folder import claim
-from labelsieve.remote.embedding import content_key
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import Evidence, Findings, Overview, Posterior, Segment
+from labelsieve.domain.items import content_key
 from tests.support.files import images_of, opened
 
 

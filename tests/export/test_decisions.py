@@ -3,9 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from labelsieve.export.decisions import decide
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import NO_LABEL, Answers, Evidence, Posterior, Segment, Split
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import NO_LABEL, Answers, Evidence, Posterior, Segment
+from labelsieve.domain.items import Split
+from labelsieve.inference.decisions import decide
 
 NONE, CLEAN, AMBIGUOUS, NOISY = Segment
 

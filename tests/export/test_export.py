@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from labelsieve.client.exporting import export
 from labelsieve.errors import InputError, LabelsieveError
 from labelsieve.export import writing
-from labelsieve.export.writing import export
 from tests.support.files import (
     images_of,
     label_studio_task,

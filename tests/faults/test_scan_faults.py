@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from labelsieve.artifacts.run import load_run
+from labelsieve.artifacts.run_folder import replacing
 from labelsieve.client import scan
 from labelsieve.clip.servicer import ClipServicer
-from labelsieve.formats.run import load_run
-from labelsieve.formats.run_folder import replacing
 from tests.support.pictures import write_class_folders
 from tests.support.processes import COMMAND, environment, free_port, labelsieve, wait_for
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels, read_classes, resolve_classes
+from labelsieve.domain.classes import ClassList, ClassSpec, describe, plain_words
+from labelsieve.domain.evidence import NO_LABEL
 from labelsieve.errors import InputError, LimitError
-from labelsieve.formats.classes import ClassList, ClassSpec, describe, plain_words
-from labelsieve.formats.evidence import NO_LABEL
 from labelsieve.limits import LIMITS
 from tests.support.files import write
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from labelsieve.errors import InputError, LimitError
+from labelsieve.images.decode import decode, thumbnail, to_eight_bits
 from labelsieve.limits import LIMITS
-from labelsieve.vision.decode import decode, thumbnail, to_eight_bits
 from tests.support.files import encode
 
 
@@ -181,7 +181,7 @@ def test_heic_is_read_with_the_extra():
 def test_heic_names_the_extra_that_it_needs():
     code = (
         "import sys; sys.modules['pillow_heif'] = None\n"
-        "from labelsieve.vision.decode import decode\n"
+        "from labelsieve.images.decode import decode\n"
         "decode(b'\\0\\0\\0\\x18ftypheic' + bytes(64))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

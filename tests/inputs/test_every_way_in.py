@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from labelsieve import tuning
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, key_text
 from labelsieve.client import Client, scan
-from labelsieve.export.writing import export
-from labelsieve.formats.answers import Action, Answer, AnswerLog, key_text
-from labelsieve.remote.embedding import content_key
-from labelsieve.vision.decode import decode
+from labelsieve.client.exporting import export
+from labelsieve.domain.items import content_key
+from labelsieve.images.decode import decode
 from tests.support.files import encode, opened, rows_of, write, write_hugging_face_parquet
 from tests.support.pictures import labelled_pictures, picture, write_class_folders
 

@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from labelsieve.datasets.dataset import Source
+from labelsieve.artifacts.run_folder import claim
+from labelsieve.datasets.dataset import Origin
 from labelsieve.datasets.reading import open_dataset
+from labelsieve.domain.items import Split
 from labelsieve.errors import InputError, LimitError, NotFoundError
-from labelsieve.formats.evidence import Split
-from labelsieve.formats.run_folder import claim
 from labelsieve.limits import LIMITS
 from tests.support.files import images_of, opened, picture, rows_of, write, write_pictures
 
@@ -81,7 +81,7 @@ def test_names_that_are_not_utf8(tmp_path):
     folder = write_pictures(tmp_path / "d\udce9", "caf\udce9/\udcff.png", "tea/a.png")
     dataset = opened(folder)
     assert rows_of(dataset) == [("caf%E9/%FF.png", "caf%E9"), ("tea/a.png", "tea")]
-    again = open_dataset(Source.model_validate_json(dataset.source.model_dump_json()))
+    again = open_dataset(Origin.model_validate_json(dataset.source.model_dump_json()))
     assert images_of(again)[0] == picture("caf\udce9/\udcff.png")
     listing = write(folder / "labels.csv", "id,label\ncaf%E9/%FF.png,x\n")
     assert images_of(opened(listing)) == [picture("caf\udce9/\udcff.png")]

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from labelsieve.datasets.dataset import Source
+from labelsieve.datasets.dataset import Origin
 from labelsieve.datasets.reading import open_dataset
+from labelsieve.domain.items import Split
 from labelsieve.errors import InputError, NotFoundError
-from labelsieve.formats.evidence import Split
 from tests.support.files import (
     images_of,
     label_studio_task,
@@ -68,7 +68,7 @@ FORMS = {
     "spare-separators": rows("{},{},,", "image,label,,\n"),
     "joined-files": CLEAN.replace("blue/c", "image,label\nblue/c"),
     "numbered-header": "0,1\n" + BODY,
-    "preamble": "Source,ours\nDate,2024\n\nFoto,Sorte\n" + BODY,
+    "preamble": "Origin,ours\nDate,2024\n\nFoto,Sorte\n" + BODY,
     "markdown-fence": f"```csv\n{CLEAN}```\n",
     "json-lines": "\n".join(json.dumps({"file_name": p, "label": label}) for p, label in PAIRS),
 }
@@ -151,7 +151,7 @@ def test_several_label_columns_are_named(folder):
     with pytest.raises(InputError, match="'Breed', 'color' with --label-column"):
         opened(path)
     assert opened(path, label_column="breed").labels == LABELS
-    assert open_dataset(Source(data=str(path)), labelled=False).ids == PATHS
+    assert open_dataset(Origin(data=str(path)), labelled=False).ids == PATHS
     with pytest.raises(InputError, match="no column 'kind': its columns are 'image', 'Breed'"):
         opened(path, label_column="kind")
 

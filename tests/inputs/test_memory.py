@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from labelsieve.datasets.memory import in_memory
+from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
-from labelsieve.formats.evidence import Split
-from labelsieve.vision.decode import decode
+from labelsieve.images.decode import decode
 from tests.support.files import (
     encode,
     images_of,

@@ -4,18 +4,18 @@ import csv
 
 import numpy as np
 
-from labelsieve.client.publish import publish
+from labelsieve.artifacts.answers import read_answers
+from labelsieve.artifacts.run import Run
+from labelsieve.artifacts.run_folder import claim
+from labelsieve.client.runs import publish
 from labelsieve.datasets.classes import resolve_classes
-from labelsieve.datasets.dataset import Source
+from labelsieve.datasets.dataset import Origin
 from labelsieve.datasets.reading import open_dataset
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.items import content_key
 from labelsieve.errors import InputError
-from labelsieve.formats.answers import read_answers
-from labelsieve.formats.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
-from labelsieve.formats.run import Run
-from labelsieve.formats.run_folder import claim
-from labelsieve.remote.embedding import content_key
-from labelsieve.screening.audit import audit
-from labelsieve.vision.decode import decode
+from labelsieve.images.decode import decode
+from labelsieve.inference.audit import audit
 from tests.support.pictures import COLOURS, labelled_pictures
 
 DIMENSIONS = 16
@@ -42,7 +42,7 @@ def embed(colour, seed, noise):
 
 def scan_colours(data, folder, *, colour_of=None, listed=None):
     """Do what `scan` does. `colour_of` says which colour a label stands for, if not itself."""
-    dataset = open_dataset(Source(data=str(data)))
+    dataset = open_dataset(Origin(data=str(data)))
     classes, labels, notes = resolve_classes(
         dataset.labels, listed=listed, merge_spellings=dataset.merge_spellings
     )

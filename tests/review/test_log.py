@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labelsieve.errors import LabelsieveError, PreconditionError
-from labelsieve.formats.answers import (
+from labelsieve.artifacts.answers import (
     LOG,
     Action,
     Answer,
@@ -20,7 +19,8 @@ from labelsieve.formats.answers import (
     read_answers,
     verdicts_in_force,
 )
-from labelsieve.formats.classes import ClassList, ClassSpec
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.errors import LabelsieveError, PreconditionError
 
 BIG = 2**64 - 1
 

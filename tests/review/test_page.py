@@ -15,11 +15,12 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from labelsieve.artifacts.answers import AnswerLog, key_text
+from labelsieve.artifacts.run import load_run
+from labelsieve.client.runs import publish
 from labelsieve.errors import InputError, PreconditionError, UnavailableError
-from labelsieve.formats.answers import AnswerLog, key_text
-from labelsieve.formats.run import load_run
 from labelsieve.remote.screening import RemoteScreening
-from labelsieve.review.session import Session
+from labelsieve.review.live import LiveReview
 from labelsieve.review.web import ReviewPage, listen, web_server
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
@@ -42,7 +43,10 @@ def review(screening):
     with ExitStack() as stack:
 
         def start(folder, screening=screening):
-            session, listener = Session(folder, screening), stack.enter_context(listen(0))
+            session, listener = (
+                LiveReview(folder, screening, publish),
+                stack.enter_context(listen(0)),
+            )
             stack.enter_context(session.refitting())
             page = ReviewPage(session)
             server = web_server(page)
@@ -255,7 +259,7 @@ def test_a_taken_port_and_missing_data_are_clear_errors(scanned, screening):
         listen(first.getsockname()[1])
     shutil.rmtree(scanned.data)
     with pytest.raises(PreconditionError, match="keeps the answers"):
-        Session(scanned.folder, screening)
+        LiveReview(scanned.folder, screening, publish)
 
 
 def test_the_command_survives_a_kill_and_rescoring_follows_a_stop(scanned, tabs):

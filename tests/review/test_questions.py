@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labelsieve.formats.answers import Answer, key_text
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import NO_LABEL, Evidence, Findings, Overview, Posterior, Segment
-from labelsieve.review.beliefs import believe
+from labelsieve.artifacts.answers import Answer, key_text
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import NO_LABEL, Evidence, Findings, Overview, Posterior, Segment
 from labelsieve.review.estimate import estimate_errors
 from labelsieve.review.questions import choose, choose_in_class, expected_gain
+from labelsieve.review.standing import standing_of
 from labelsieve.review.wording import question_text
 
 
@@ -32,7 +32,7 @@ def beliefs_of(table, labels=None, verdicts=None, *, keys=None, kept=5):
     posterior = Posterior(quality, segment, best, np.take_along_axis(table, best, axis=1))
     nothing = np.zeros(rows, np.bool_)
     classes = ClassList(classes=tuple(ClassSpec(label=str(c)) for c in range(count)))
-    return believe(
+    return standing_of(
         Evidence(classes, labels, np.zeros(rows, np.uint8), keys, ()),
         Findings(posterior, segment, nothing, np.full(rows, -1), nothing, Overview()),
         {int(keys[row]): said for row, said in (verdicts or {}).items()},

@@ -3,14 +3,14 @@ import shutil
 
 import numpy as np
 
-from labelsieve.client.publish import publish
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.scores import score_table
-from labelsieve.formats.summary import summarize
+from labelsieve.artifacts.scores import score_table
+from labelsieve.artifacts.summary import summarize
+from labelsieve.client.runs import publish
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.pages import percent
+from labelsieve.pipeline.run_images import RunImages
 from labelsieve.report import write_report
 from labelsieve.report.content import choose
-from labelsieve.report.page import percent
-from labelsieve.run_images import RunImages
 from tests.review.runs import scan_colours, scan_renamed
 from tests.support.pictures import COLOURS, picture
 

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from labelsieve.artifacts.answers import LOG, Action, Answer, AnswerLog
+from labelsieve.artifacts.run import load_run
 from labelsieve.cli.review import app
+from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.errors import AlreadyExistsError, InputError
-from labelsieve.formats.answers import LOG, Action, Answer, AnswerLog
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.run import load_run
 from labelsieve.review.asking import write_sheet
 from labelsieve.review.importing import import_sheet
 from labelsieve.review.replies import read_replies

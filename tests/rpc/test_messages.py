@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from labelsieve.errors import InputError
-from labelsieve.remote import embedding
+from labelsieve.pipeline import embedding
 from labelsieve.rpc.messages import pack, unpack
 from labelsieve.v1 import common_pb2
 

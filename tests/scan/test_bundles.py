@@ -4,8 +4,8 @@ import fsspec
 import numpy as np
 import pytest
 
+from labelsieve.artifacts.bundle import WEIGHTS, Header, read_bundle, write_bundle
 from labelsieve.errors import AlreadyExistsError, PreconditionError
-from labelsieve.formats.bundle import WEIGHTS, Header, read_bundle, write_bundle
 
 
 class Sample(Header):

@@ -8,10 +8,10 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
+from labelsieve.artifacts.run import load_run
+from labelsieve.artifacts.scores import score_table
 from labelsieve.client import scan
 from labelsieve.errors import InputError, PreconditionError
-from labelsieve.formats.run import load_run
-from labelsieve.formats.scores import score_table
 from tests.support.pictures import labelled_pictures, picture, write_class_folders
 from tests.support.processes import labelsieve
 

@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labelsieve.formats.evidence import NO_LABEL, Segment, Split
-from labelsieve.screening import table
-from labelsieve.screening.audit import audit, fit, score
+from labelsieve.domain.evidence import NO_LABEL, Segment
+from labelsieve.domain.items import Split
+from labelsieve.inference import table
+from labelsieve.inference.audit import audit, fit, score
 from tests.screening.worlds import answer, mislabel, take, verified, world, wrong
 
 

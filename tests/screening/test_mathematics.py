@@ -8,13 +8,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from labelsieve.formats.evidence import Split
-from labelsieve.screening import mixing, reader
-from labelsieve.screening.arrays import Beliefs, softmax
-from labelsieve.screening.audit import audit, fit, score
-from labelsieve.screening.labeller import KINDS, Labeller
-from labelsieve.screening.profile import Profile
-from labelsieve.screening.space import Space
+from labelsieve.domain.items import Split
+from labelsieve.inference import mixing, reader
+from labelsieve.inference.arrays import Beliefs, softmax
+from labelsieve.inference.audit import audit, fit, score
+from labelsieve.inference.labeller import KINDS, Labeller
+from labelsieve.inference.profile import Profile
+from labelsieve.inference.space import Space
 from tests.screening.worlds import answer, take, verified, world
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labelsieve.formats.evidence import Split
-from labelsieve.screening import duplicates
-from labelsieve.screening.audit import audit
+from labelsieve.domain.items import Split
+from labelsieve.inference.audit import audit
+from labelsieve.inference.findings import duplicates
 from tests.screening.worlds import mislabel, take, unit, world
 
 

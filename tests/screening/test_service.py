@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from prometheus_client import REGISTRY
 
+from labelsieve.domain.partition import RELEASED_CODE, PartitionOptions
 from labelsieve.errors import (
     AlreadyExistsError,
     InputError,
@@ -15,13 +16,12 @@ from labelsieve.errors import (
     OverloadedError,
     PreconditionError,
 )
-from labelsieve.formats.partition import RELEASED_CODE, PartitionOptions
+from labelsieve.inference import srr
+from labelsieve.inference.audit import audit
 from labelsieve.limits import LIMITS
 from labelsieve.remote import screening_messages
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.rpc.connection import Connection
-from labelsieve.screening import srr
-from labelsieve.screening.audit import audit
 from labelsieve.settings import Settings
 from labelsieve.v1 import screening_pb2, screening_pb2_grpc
 from tests.screening.worlds import answer, mislabel, take, verified, world

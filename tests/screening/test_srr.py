@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.mixture import GaussianMixture
 
-from labelsieve.formats.evidence import Segment
-from labelsieve.formats.partition import PAPER_TEXT, RELEASED_CODE
-from labelsieve.screening import srr
+from labelsieve.domain.evidence import Segment
+from labelsieve.domain.partition import PAPER_TEXT, RELEASED_CODE
+from labelsieve.inference import srr
 
 MACRO, MICRO = np.log([[0.5, 0.25, 0.25]]), np.log([[0.8, 0.1, 0.1]])
 CROSS_ENTROPY = -log(0.25) - log(0.1)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import Answers, ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import Answers, ClassEmbeddings, Evidence, ModelId, ModelView
 
 
 def unit(vectors):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from labelsieve.datasets.dataset import Source
+from labelsieve.datasets.dataset import Origin
 from labelsieve.datasets.reading import open_dataset
 
 
@@ -67,7 +67,7 @@ def label_studio_task(image, *choices, cancelled=None):
 
 def opened(data, *, roots=None, **options):
     options = {name: str(value) for name, value in options.items()}
-    return open_dataset(Source(data=str(data), **options), roots=roots)
+    return open_dataset(Origin(data=str(data), **options), roots=roots)
 
 
 def images_of(dataset):

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from labelsieve.formats.job import JobSpec
+from labelsieve.domain.job import JobSpec
 from labelsieve.remote.connections import Connections
 from labelsieve.remote.trainer import RemoteTrainer
 from tests.support.pictures import COLOURS, write_class_folders

@@ -14,10 +14,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from labelsieve import errors, tuning
+from labelsieve.artifacts.tuned import read_tuned
 from labelsieve.cli.main import app
 from labelsieve.client import Client
-from labelsieve.formats.job import Job, JobState
-from labelsieve.formats.tuned import read_tuned
+from labelsieve.domain.job import Job, JobState
 from tests.support import models
 from tests.support.pictures import picture
 from tests.support.processes import COMMAND, environment, free_port, labelsieve, wait_for
@@ -106,7 +106,7 @@ def test_a_damaged_newer_or_foreign_model_is_refused(
 
 
 def test_the_onnx_file_stands_alone_and_agrees_with_predict(tuned, colours, tmp_path):
-    from labelsieve.vision.onnx_engine import onnxruntime
+    from labelsieve.encoders.onnx_engine import onnxruntime
 
     run("onnx", tuned, "--out", tmp_path / "model.onnx")
     assert list(tmp_path.iterdir()) == [tmp_path / "model.onnx"]

@@ -9,8 +9,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labelsieve.formats.classes import ClassList, ClassSpec
-from labelsieve.formats.evidence import Answers, ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import Answers, ClassEmbeddings, Evidence, ModelId, ModelView
 from labelsieve.trainer import beliefs as beliefs_module
 from labelsieve.trainer import hvl_fast, hvl_paper, srr_paper
 from labelsieve.trainer.beliefs import Beliefs, classify, verdict_masks

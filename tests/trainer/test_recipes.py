@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from labelsieve import tuning
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, key_text
+from labelsieve.artifacts.run import load_run
+from labelsieve.artifacts.tuned import write_tuned
 from labelsieve.client import scan
+from labelsieve.domain.job import JobState
 from labelsieve.errors import InputError, PreconditionError, UnavailableError
-from labelsieve.formats.answers import Action, Answer, AnswerLog, key_text
-from labelsieve.formats.job import JobState
-from labelsieve.formats.run import load_run
-from labelsieve.formats.tuned import write_tuned
 from labelsieve.remote.models import RemoteSimilarity
 from labelsieve.trainer import session, srr_paper
 from labelsieve.trainer.tracker import Tracker

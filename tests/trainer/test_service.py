@@ -9,7 +9,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from labelsieve import errors
-from labelsieve.formats.job import JobState
+from labelsieve.domain.job import JobState
 from labelsieve.limits import LIMITS
 from labelsieve.stack import assemble
 from labelsieve.v1 import trainer_pb2, trainer_pb2_grpc

@@ -2,8 +2,8 @@
 
 import pytest
 
+from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError
-from labelsieve.formats.job import JobSpec
 from labelsieve.trainer.sources import evaluation_examples, training_examples
 from tests.support.pictures import picture
 

@@ -4,12 +4,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labelsieve.formats.classes import ClassList, ClassSpec
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.encoders.loading import load_clip
 from labelsieve.trainer import prompts as prompts_module
 from labelsieve.trainer.cuda_graph import graphed
 from labelsieve.trainer.prompts import ClassPrompts
 from labelsieve.trainer.text_tower import TextTower, Tree, is_causal
-from labelsieve.vision.loading import load_clip
 
 CPU = torch.device("cpu")
 CLASSES = ClassList(

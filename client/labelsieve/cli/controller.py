@@ -51,8 +51,8 @@ def credentials(namespace: Namespace = "labelsieve") -> None:
 @app.command(rich_help_panel=_PANEL)
 def fetch(model: options.Model = None, verifier: options.Verifier = None) -> None:
     """Download the models into HF_HOME, for a machine that will have no internet."""
+    from labelsieve.encoders.loading import load_model
     from labelsieve.settings import load_settings
-    from labelsieve.vision.loading import load_model
 
     settings = load_settings(model=model, verifier=verifier)
     for name in (settings.model, settings.verifier):

@@ -18,10 +18,10 @@ def demo(
     server: options.Server = None,
 ) -> None:
     """Plant wrong labels in a few hundred images of digits, scan them, and count those found."""
+    from labelsieve.artifacts.run_folder import claim
     from labelsieve.cli import console, printing
     from labelsieve.client import scan
     from labelsieve.client.digits import CLASSES, write_digits
-    from labelsieve.formats.run_folder import claim
 
     out = claim(out)
     truth = write_digits(out / "digits", out / "held-out")

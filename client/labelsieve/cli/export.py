@@ -44,11 +44,11 @@ def export(
         raise InputError("--to must be a path on this machine: export first, then upload")
 
     from labelsieve.cli import console
+    from labelsieve.client import exporting
     from labelsieve.datasets.storage import printable
-    from labelsieve.export import writing
 
     with console.stages() as stage:
-        done = writing.export(
+        done = exporting.export(
             run,
             Path(to).expanduser(),
             form=form,

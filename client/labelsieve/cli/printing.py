@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from labelsieve.artifacts.summary import Summary
 from labelsieve.cli.console import out
 from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.formats.evidence import NO_LABEL, Split
-from labelsieve.formats.summary import Summary
+from labelsieve.domain.evidence import NO_LABEL
+from labelsieve.domain.items import Split
 
 _CLASSES_SHOWN = 200
 

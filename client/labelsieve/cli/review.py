@@ -9,7 +9,7 @@ import typer
 from labelsieve.cli import options
 
 if TYPE_CHECKING:
-    from labelsieve.formats.run import Run
+    from labelsieve.artifacts.run import Run
 
 app = typer.Typer()
 
@@ -22,8 +22,9 @@ def review(
 ) -> None:
     """Answer yes/no questions on a local web page."""
     from labelsieve.cli.console import out
+    from labelsieve.client.runs import publish
     from labelsieve.remote.screening import RemoteScreening
-    from labelsieve.review.session import Session
+    from labelsieve.review.live import LiveReview
     from labelsieve.review.web import ReviewPage, listen, serve_until_stopped
     from labelsieve.settings import load_settings
     from labelsieve.stack import connect
@@ -32,7 +33,7 @@ def review(
         out.print(f"Review at {address}\nEach answer is saved at once. Ctrl-C stops.")
 
     with listen(port) as listener, connect(load_settings(server=server), ["screening"]) as stack:
-        session = Session(run, RemoteScreening(stack.to("screening")))
+        session = LiveReview(run, RemoteScreening(stack.to("screening")), publish)
         with session.refitting():
             serve_until_stopped(ReviewPage(session), listener, announce)
             out.print("\nUpdating the scores. The answers are safe even if you stop this.")
@@ -48,8 +49,8 @@ def ask(
 ) -> None:
     """Write the next questions as a CSV sheet, with their images, for others to answer."""
     from labelsieve.cli import console
+    from labelsieve.client.runs import up_to_date
     from labelsieve.review.asking import write_sheet
-    from labelsieve.review.rescoring import up_to_date
     from labelsieve.settings import load_settings
 
     written, notes = write_sheet(up_to_date(run, load_settings(server=server)), run, out, count)
@@ -73,10 +74,10 @@ def answer(
     server: options.Server = None,
 ) -> None:
     """Import a sheet of answers, and rescore the run with them."""
+    from labelsieve.artifacts.run import load_run
     from labelsieve.cli.console import out
-    from labelsieve.formats.run import load_run
+    from labelsieve.client.runs import rescore
     from labelsieve.review.importing import import_sheet
-    from labelsieve.review.rescoring import rescore
     from labelsieve.settings import load_settings
 
     settings, loaded = load_settings(server=server), load_run(run)
@@ -87,13 +88,15 @@ def answer(
 
 
 def _print_state(run: "Run", folder: Path) -> None:
+    from labelsieve.artifacts.answers import AnswerLog, dormant_notes, verdicts_in_force
     from labelsieve.cli.console import out
-    from labelsieve.formats.answers import AnswerLog, dormant_notes, verdicts_in_force
-    from labelsieve.review.beliefs import believe
     from labelsieve.review.estimate import estimate_errors
+    from labelsieve.review.standing import standing_of
 
     answers = AnswerLog(folder).answers()
-    beliefs = believe(run.evidence, run.findings, verdicts_in_force(answers, run.evidence.classes))
+    beliefs = standing_of(
+        run.evidence, run.findings, verdicts_in_force(answers, run.evidence.classes)
+    )
     out.print(f"Answers in all: {len(answers):,}")
     for note in dormant_notes(answers, run.evidence.keys, run.evidence.classes):
         out.print(f"Note: {note}")

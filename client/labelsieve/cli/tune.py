@@ -12,7 +12,7 @@ from labelsieve.cli import options
 from labelsieve.errors import AlreadyExistsError, InputError
 
 if TYPE_CHECKING:
-    from labelsieve.formats.job import Job
+    from labelsieve.domain.job import Job
 
 app = typer.Typer()
 
@@ -181,8 +181,8 @@ def pull(
     server: TrainerAddress = None,
 ) -> None:
     """Copy a tuned model from a server's store to a folder."""
+    from labelsieve.artifacts.tuned import write_tuned
     from labelsieve.cli import console
-    from labelsieve.formats.tuned import write_tuned
     from labelsieve.tuning.jobs import new_folder, remote_trainer
 
     folder = new_folder(out)
@@ -205,7 +205,7 @@ def job(
     import joblib
     import threadpoolctl
 
-    from labelsieve.formats.job import JobState, parse_spec
+    from labelsieve.domain.job import JobState, parse_spec
     from labelsieve.remote.trainer import error_of
     from labelsieve.rpc.logs import log_as_json
     from labelsieve.settings import load_settings

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from labelsieve.formats.classes import ClassList, ClassSpec
+from labelsieve.domain.classes import ClassList, ClassSpec
 
 IMAGES = 300
 WRONG = 45

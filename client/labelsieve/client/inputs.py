@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from labelsieve.datasets.classes import read_classes
-from labelsieve.datasets.dataset import Dataset, Source
+from labelsieve.datasets.dataset import Dataset, Origin
 from labelsieve.datasets.reading import open_dataset
 from labelsieve.datasets.storage import printable
+from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.errors import InputError
-from labelsieve.formats.classes import ClassList, ClassSpec
 
 PathLike = str | os.PathLike[str]
 Classes = PathLike | Sequence[str] | Mapping[str, str] | ClassList
@@ -32,7 +32,7 @@ def as_dataset(
         return in_memory(data, labels, **columns)
     if labels is not None:
         raise InputError("`labels` goes with a list of images: a folder or a file brings its own")
-    return open_dataset(Source(data=os.fspath(data), **columns))
+    return open_dataset(Origin(data=os.fspath(data), **columns))
 
 
 def as_classes(classes: Classes | None) -> ClassList | None:

@@ -9,10 +9,10 @@ from typing import Any, Self
 from labelsieve.client.inputs import Classes, as_classes, as_dataset
 from labelsieve.datasets.classes import listed_classes, resolve_classes
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.domain.evidence import Overview, Segment
 from labelsieve.errors import InputError
-from labelsieve.formats.evidence import Overview, Segment
+from labelsieve.pipeline.embedding import batches, map_ahead, refusal
 from labelsieve.remote.connections import Role
-from labelsieve.remote.embedding import batches, map_ahead, refusal
 from labelsieve.rpc.messages import from_message, to_message
 from labelsieve.settings import load_settings
 from labelsieve.stack import connect

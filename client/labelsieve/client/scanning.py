@@ -6,20 +6,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from labelsieve.artifacts.answers import AnswerLog, dormant_notes, read_answers
+from labelsieve.artifacts.cache import Cache
+from labelsieve.artifacts.run_folder import claim
+from labelsieve.artifacts.scores import score_table
+from labelsieve.artifacts.summary import Summary, summarize
 from labelsieve.client.inputs import Classes, PathLike, as_classes, as_dataset
-from labelsieve.client.publish import publish
+from labelsieve.client.runs import publish
 from labelsieve.datasets.classes import ResolvedClasses, listed_classes, resolve_classes
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.domain.evidence import Answers
 from labelsieve.errors import NotServedError
-from labelsieve.formats.answers import AnswerLog, dormant_notes, read_answers
-from labelsieve.formats.cache import Cache
-from labelsieve.formats.evidence import Answers
-from labelsieve.formats.run_folder import claim
-from labelsieve.formats.scores import score_table
-from labelsieve.formats.summary import Summary, summarize
+from labelsieve.pipeline.audit import Auditor
+from labelsieve.pipeline.backends import Backends
 from labelsieve.progress import Stage, unreported
-from labelsieve.quality.audit import Auditor
-from labelsieve.quality.backends import Backends
 from labelsieve.remote.connections import address_of
 from labelsieve.settings import Settings, load_settings
 from labelsieve.stack import connect

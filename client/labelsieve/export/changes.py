@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.domain.evidence import NO_LABEL
 from labelsieve.errors import InputError, NotFoundError
-from labelsieve.export.decisions import decide
-from labelsieve.formats.evidence import NO_LABEL
-from labelsieve.formats.run import Run
-from labelsieve.run_images import RunImages
+from labelsieve.inference.decisions import decide
+from labelsieve.pipeline.run_images import RunImages
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from labelsieve.datasets.classes import match_labels
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.finder import as_path
 from labelsieve.datasets.folders import Levels
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
 from labelsieve.export.changes import Corrected
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import Split
 from labelsieve.progress import Stage
 
 # What some file system refuses or reads as a path, and the dot that would hide a folder.

@@ -14,8 +14,8 @@ from labelsieve.datasets.embedded import ROWS_A_BATCH, open_parquet
 from labelsieve.datasets.label_files import LabelFile
 from labelsieve.datasets.storage import Storage
 from labelsieve.datasets.tables import as_text, write_csv
+from labelsieve.domain.items import Split
 from labelsieve.export.changes import Corrected
-from labelsieve.formats.evidence import Split
 
 Changes = dict[int, str]
 _SPLITS = pa.array([split.name.lower() if split else "" for split in Split])

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from labelsieve.artifacts.run_folder import is_run_folder
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.finder import as_path
 from labelsieve.datasets.storage import is_remote, locate
 from labelsieve.errors import AlreadyExistsError, InputError, LabelsieveError
-from labelsieve.formats.run_folder import is_run_folder
 
 MARKER = ".labelsieve-export"
 _INCIDENTAL = {MARKER, ".DS_Store", "Thumbs.db"}

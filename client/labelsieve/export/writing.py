@@ -8,18 +8,17 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.image_files import suffix
 from labelsieve.datasets.storage import locate, printable
-from labelsieve.datasets.tables import listed, write_csv
-from labelsieve.errors import InputError
+from labelsieve.datasets.tables import write_csv
+from labelsieve.domain.classes import ClassList
+from labelsieve.errors import InputError, listed
 from labelsieve.export import folders, label_files
 from labelsieve.export.changes import Corrected, correct
 from labelsieve.export.target import Target
-from labelsieve.formats.classes import ClassList
 from labelsieve.progress import Stage, unreported
-from labelsieve.review.rescoring import up_to_date
-from labelsieve.settings import load_settings
 
 Form = Literal["folders", "csv", "parquet"]
 _FORMS: dict[str, Form] = {"csv": "csv", "tsv": "csv", "parquet": "parquet"}
@@ -39,8 +38,8 @@ class Exported:
     notes: list[str]
 
 
-def export(
-    run_folder: Path,
+def write_export(
+    run: Run,
     to: Path,
     *,
     form: Form | None = None,
@@ -49,8 +48,6 @@ def export(
     stage: Stage = unreported,
 ) -> Exported:
     """Write the corrected data set. Without a `form` or a suffix on `to`, it keeps its own."""
-    stage("Working out the changes", None)
-    run = up_to_date(run_folder, load_settings())
     corrected = correct(run, min_confidence=min_confidence)
     dataset = corrected.dataset
     target, form = _plan(dataset, to, form)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from labelsieve.formats.evidence import ConfusedPair
-from labelsieve.formats.summary import Summary
+from labelsieve.artifacts.summary import Summary
+from labelsieve.domain.evidence import ConfusedPair
 
 Row = dict[str, Any]
 """A row of the score table."""

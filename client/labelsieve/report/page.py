@@ -1,48 +1,20 @@
 """Renders the report."""
 
 import base64
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pyarrow as pa
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from labelsieve.artifacts.run import Run
+from labelsieve.artifacts.summary import Summary
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.errors import InputError
-from labelsieve.formats.run import Run
-from labelsieve.formats.summary import Summary
+from labelsieve.pages import counted, data_name, templates
+from labelsieve.pipeline.run_images import RunImages
 from labelsieve.report.content import CLASSES, choose
-from labelsieve.run_images import RunImages
 
 THUMBNAIL_SIDE = 192
-
-
-def percent(share: float) -> str:
-    """A share from 0 to 1, never rounded to none or to all unless it is."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.99 < share < 1:
-        return ">99%"
-    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
-
-
-def counted(count: float, noun: str, plural: str = "") -> str:
-    """A number and its noun: "1 row", "2,000 rows"."""
-    return f"{count:,.0f} {noun if round(count) == 1 else plural or noun + 's'}"
-
-
-TEMPLATES = Environment(
-    loader=PackageLoader("labelsieve.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.filters |= {
-    "percent": percent,
-    "counted": counted,
-    "number": "{:,.0f}".format,
-    "basename": lambda name: PurePosixPath(name).name,
-}
+_TEMPLATES = templates("labelsieve.report")
 
 
 def write_report(
@@ -51,7 +23,7 @@ def write_report(
     """Write the report. Images that cannot be read any more are left out, and it says why."""
     content = choose(scores, summary)
     pictures, missing = _pictures(RunImages(run, dataset), content.pictured())
-    TEMPLATES.get_template("report.html").stream(
+    _TEMPLATES.get_template("report.html").stream(
         title=data_name(run),
         summary=summary,
         content=content,
@@ -59,12 +31,6 @@ def write_report(
         pictures=pictures,
         notes=[*summary.notes, *missing],
     ).dump(str(path), encoding="utf-8")
-
-
-def data_name(run: Run) -> str:
-    """What to call the data set, without the folders above it, which may be private."""
-    name = PurePosixPath(run.source.data).name if run.source else "Data set"
-    return name.encode(errors="replace").decode()
 
 
 def _pictures(images: RunImages, rows: list[int]) -> tuple[dict[int, str], list[str]]:

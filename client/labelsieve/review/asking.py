@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, dormant_notes, verdicts_in_force
+from labelsieve.artifacts.run import Run
+from labelsieve.datasets.folders import RUN_MARKER
 from labelsieve.datasets.tables import write_csv
 from labelsieve.errors import AlreadyExistsError, InputError
-from labelsieve.formats.answers import Action, Answer, AnswerLog, dormant_notes, verdicts_in_force
-from labelsieve.formats.run import Run
-from labelsieve.formats.run_folder import MARKER
-from labelsieve.review.beliefs import believe
+from labelsieve.pipeline.run_images import RunImages
 from labelsieve.review.importing import sift
 from labelsieve.review.questions import Question, choose
 from labelsieve.review.replies import read_replies
+from labelsieve.review.standing import standing_of
 from labelsieve.review.wording import as_answer, question_text, sheet_key
-from labelsieve.run_images import RunImages
 
 IMAGE_SIDE = 1024
 
@@ -26,7 +26,7 @@ def write_sheet(run: Run, folder: Path, out: Path, count: int) -> tuple[int, lis
     log, classes = AnswerLog(folder), run.evidence.classes
     _check_replaceable(out, run, log)
     earlier = log.answers()
-    beliefs = believe(run.evidence, run.findings, verdicts_in_force(earlier, classes))
+    beliefs = standing_of(run.evidence, run.findings, verdicts_in_force(earlier, classes))
     questions = choose(beliefs, count, asked=len(earlier))
     blanks = [as_answer(run, question, "unsure") for question in questions]
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def _write_images(
                 continue
             if not folder.exists():
                 folder.mkdir()
-                (folder / MARKER).touch()  # So that no scan takes the folder for a class.
+                (folder / RUN_MARKER).touch()  # So that no scan takes the folder for a class.
             (folder / f"{blanks[at].key}.jpg").write_bytes(image)
             paths[at] = f"{folder.name}/{blanks[at].key}.jpg"
     except InputError as error:

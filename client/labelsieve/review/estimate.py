@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.formats.answers import Answer
-from labelsieve.review.beliefs import Beliefs
+from labelsieve.artifacts.answers import Answer
+from labelsieve.review.standing import Standing
 
 LEVEL = 0.95
 _DRAWS = 2000
@@ -40,7 +40,7 @@ class Estimate:
         )
 
 
-def estimate_errors(beliefs: Beliefs, answers: Sequence[Answer]) -> Estimate:
+def estimate_errors(beliefs: Standing, answers: Sequence[Answer]) -> Estimate:
     """How many rows' standing labels are wrong, given all the answers so far, oldest first."""
     doubts, wrong, lateness = _spot_checks(answers)
     # Without labels the answers make the model, so an early check tested quite another one.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, verdicts_in_force
+from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import match_labels
 from labelsieve.datasets.storage import printable
-from labelsieve.formats.answers import Action, Answer, AnswerLog, verdicts_in_force
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.run import Run
+from labelsieve.domain.classes import ClassList
 from labelsieve.review.replies import read_replies
 
 

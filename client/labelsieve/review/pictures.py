@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from labelsieve.artifacts.answers import rows_with
+from labelsieve.artifacts.run import Run
 from labelsieve.errors import InputError
-from labelsieve.formats.answers import rows_with
-from labelsieve.formats.run import Run
-from labelsieve.run_images import RunImages
+from labelsieve.pipeline.run_images import RunImages
 
 SIDE = 900
 _KEPT = 512

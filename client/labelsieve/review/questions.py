@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.review.beliefs import Beliefs
+from labelsieve.review.standing import Standing
 
 CHECK_EVERY = 10
 _LEAST_DOUBT = 0.01
@@ -26,7 +26,7 @@ class Question:
     """Only for a spot check, which is drawn at random: the model's probability of a no."""
 
 
-def expected_gain(beliefs: Beliefs) -> NDArray[np.float32]:
+def expected_gain(beliefs: Standing) -> NDArray[np.float32]:
     """The error that asking about a row's best candidate is expected to remove, 0 to 1.
 
     A yes settles the row and a no moves it to its second candidate, so afterwards it is wrong only
@@ -38,13 +38,13 @@ def expected_gain(beliefs: Beliefs) -> NDArray[np.float32]:
     )
 
 
-def exploration(beliefs: Beliefs) -> float:
+def exploration(beliefs: Standing) -> float:
     """How little the model has to go on: 1 with no labels and much doubt, falling to 0."""
     lost = min(float(beliefs.doubt.mean()) / _MUCH_DOUBT, 1)
     return lost * beliefs.unlabelled_share / (1 + (beliefs.known_a_class / _ENOUGH_A_CLASS) ** 2)
 
 
-def priority(beliefs: Beliefs) -> NDArray[np.floating]:
+def priority(beliefs: Standing) -> NDArray[np.floating]:
     """The order of asking: by expected gain, but spread over images and classes while exploring.
 
     A model that has seen few labels is sure of whole clusters that it has wrong, and hardly ever
@@ -59,7 +59,7 @@ def priority(beliefs: Beliefs) -> NDArray[np.floating]:
     return worth - spread * np.log1p(_rank_in_class(worth, beliefs.candidates[:, 0]))
 
 
-def choose(beliefs: Beliefs, count: int, *, asked: int) -> list[Question]:
+def choose(beliefs: Standing, count: int, *, asked: int) -> list[Question]:
     """Up to `count` questions on distinct images, to follow `asked` earlier ones."""
     taken: set[int] = set()
     draw = 1 + (asked + CHECK_EVERY // 2 - 1) // CHECK_EVERY  # The next spot check's number.
@@ -78,7 +78,7 @@ def choose(beliefs: Beliefs, count: int, *, asked: int) -> list[Question]:
     return questions
 
 
-def choose_in_class(beliefs: Beliefs, label: int, count: int) -> list[Question]:
+def choose_in_class(beliefs: Standing, label: int, count: int) -> list[Question]:
     """Up to `count` questions about one class, the likeliest yes first."""
     likely = beliefs.askable & (beliefs.candidates[:, 0] == label)
     rows = _distinct(_ranked(expected_gain(beliefs), likely), beliefs, set())
@@ -98,7 +98,7 @@ def _rank_in_class(worth: NDArray[np.floating], classes: NDArray[np.int32]) -> N
     return rank
 
 
-def _distinct(rows: NDArray[np.intp], beliefs: Beliefs, taken: set[int]) -> Iterator[int]:
+def _distinct(rows: NDArray[np.intp], beliefs: Standing, taken: set[int]) -> Iterator[int]:
     """The rows whose images have not been taken, taking each."""
     for row in rows:
         if (key := int(beliefs.keys[row])) not in taken:
@@ -106,7 +106,7 @@ def _distinct(rows: NDArray[np.intp], beliefs: Beliefs, taken: set[int]) -> Iter
             yield int(row)
 
 
-def _lots(beliefs: Beliefs, draw: int) -> NDArray[np.float64]:
+def _lots(beliefs: Standing, draw: int) -> NDArray[np.float64]:
     """Highest first, these draw the rows at random, and the doubtful ones more often."""
     return np.log(_uniform(beliefs.keys, draw)) / np.sqrt(beliefs.doubt + _LEAST_DOUBT)
 

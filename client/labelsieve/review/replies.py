@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from labelsieve.artifacts.answers import Answer, key_text, verdict_of
+from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import match_labels
-from labelsieve.datasets.tables import listed, read_table
-from labelsieve.errors import InputError
-from labelsieve.formats.answers import Answer, key_text, verdict_of
-from labelsieve.formats.run import Run
+from labelsieve.datasets.tables import read_table
+from labelsieve.errors import InputError, listed
 from labelsieve.review.wording import label_digest
 
 _COLUMNS = ("id", "question_label", "answer", "correct_label", "key")

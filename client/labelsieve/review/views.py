@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from labelsieve.formats.answers import Answer, key_text, rows_with, verdicts_in_force
-from labelsieve.formats.evidence import Segment
-from labelsieve.review.beliefs import believe
+from labelsieve.artifacts.answers import Answer, key_text, rows_with, verdicts_in_force
+from labelsieve.domain.evidence import Segment
 from labelsieve.review.estimate import estimate_errors
+from labelsieve.review.live import Snapshot
 from labelsieve.review.questions import Question, choose, choose_in_class
-from labelsieve.review.session import Fit
+from labelsieve.review.standing import standing_of
 
 QUEUE = 8
 GRID = 24
@@ -24,11 +24,11 @@ Json = dict[str, Any]
 class View:
     """The review at one moment."""
 
-    def __init__(self, fit: Fit, answers: Sequence[Answer]) -> None:
+    def __init__(self, fit: Snapshot, answers: Sequence[Answer]) -> None:
         self._run, self._pictures, self._answers = fit.run, fit.pictures, answers
         self._labels = fit.run.evidence.classes.labels
         self._verdicts = verdicts_in_force(answers, fit.run.evidence.classes)
-        beliefs = believe(fit.run.evidence, fit.run.findings, self._verdicts)
+        beliefs = standing_of(fit.run.evidence, fit.run.findings, self._verdicts)
         beliefs.askable[rows_with(beliefs.keys, list(self._pictures.failures))] = False
         self._beliefs = beliefs
 

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, TypeVar
 
 import uvicorn
-from jinja2 import ChoiceLoader, PackageLoader
 from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -16,18 +15,16 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from labelsieve.artifacts.answers import KEY_PATTERN, Action, Answer
 from labelsieve.errors import InputError, LabelsieveError
-from labelsieve.formats.answers import KEY_PATTERN, Action, Answer
-from labelsieve.report.page import TEMPLATES, data_name
-from labelsieve.review.session import Session
+from labelsieve.pages import data_name, templates
+from labelsieve.review.live import LiveReview
 from labelsieve.review.views import GRID, View
 from labelsieve.review.wording import spoken
 
 HOST = "127.0.0.1"
 _BODY_BYTES = 1 << 20
-_TEMPLATES = TEMPLATES.overlay(
-    loader=ChoiceLoader([PackageLoader("labelsieve.review"), PackageLoader("labelsieve.report")])
-)
+_TEMPLATES = templates("labelsieve.review")
 _POLICY = (
     "default-src 'none'; img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; "
     "base-uri 'none'; form-action 'none'; style-src 'nonce-{0}'; script-src 'nonce-{0}'"
@@ -53,7 +50,7 @@ class _Sent(BaseModel):
 class ReviewPage:
     """The page's endpoints, over a session."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: LiveReview) -> None:
         self.token = secrets.token_urlsafe(24)
         self._session = session
         self.app = Starlette(

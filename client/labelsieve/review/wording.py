@@ -2,9 +2,9 @@
 
 from xxhash import xxh32_hexdigest
 
-from labelsieve.formats.answers import Answer, Verdict, key_text
-from labelsieve.formats.classes import ClassSpec, plain_words
-from labelsieve.formats.run import Run
+from labelsieve.artifacts.answers import Answer, Verdict, key_text
+from labelsieve.artifacts.run import Run
+from labelsieve.domain.classes import ClassSpec, plain_words
 from labelsieve.review.questions import Question
 
 

@@ -11,18 +11,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 from xxhash import xxh3_64_hexdigest
 
+from labelsieve.artifacts.model_names import canonical_name
+from labelsieve.artifacts.run import read_manifest
+from labelsieve.artifacts.run_folder import is_run_folder, locked
+from labelsieve.artifacts.tuned import write_tuned
 from labelsieve.datasets.storage import OBJECT_STORES, is_remote, locate, portable
+from labelsieve.domain.job import Job, JobSpec, JobState, parse_spec
 from labelsieve.errors import AlreadyExistsError, InputError
-from labelsieve.formats.job import Job, JobSpec, JobState, parse_spec
-from labelsieve.formats.run import read_manifest
-from labelsieve.formats.run_folder import is_run_folder, locked
-from labelsieve.formats.tuned import write_tuned
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.connections import Connections, address_of
 from labelsieve.remote.trainer import RemoteTrainer, error_of
 from labelsieve.settings import Settings, load_settings
 from labelsieve.stack import connect
-from labelsieve.vision.names import canonical_name
 
 PathLike = str | os.PathLike[str]
 _PATHS = ("data", "images", "classes", "eval_data")

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from labelsieve.datasets.dataset import Dataset, Source
+from labelsieve.artifacts.cache import Cache
+from labelsieve.artifacts.store import NAME, Store
+from labelsieve.artifacts.tuned import TunedModel, read_tuned
+from labelsieve.datasets.dataset import Dataset, Origin
 from labelsieve.datasets.memory import in_memory
 from labelsieve.datasets.reading import open_dataset
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.errors import InputError, NotFoundError
-from labelsieve.formats.cache import Cache
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import ClassEmbeddings
-from labelsieve.formats.store import NAME, Store
-from labelsieve.formats.tuned import TunedModel, read_tuned
 from labelsieve.limits import check_limit
+from labelsieve.pipeline.embedding import embed_images
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.connections import address_of
-from labelsieve.remote.embedding import embed_images
 from labelsieve.remote.models import RemoteClip
 from labelsieve.rpc.messages import from_message, unpack_classes
 from labelsieve.settings import Settings, load_settings
@@ -100,7 +100,7 @@ def _classifier(
 
 def _dataset(data: Any, images: str | None, image_column: str | None) -> Dataset:
     if isinstance(data, str | os.PathLike):
-        source = Source(data=os.fspath(data), images=images, image_column=image_column)
+        source = Origin(data=os.fspath(data), images=images, image_column=image_column)
         dataset = open_dataset(source, labelled=False)
     else:
         dataset = in_memory(data, images=images, image_column=image_column)

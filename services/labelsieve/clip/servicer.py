@@ -6,16 +6,16 @@ import functools
 import grpc
 import numpy as np
 
+from labelsieve.artifacts.store import Store
+from labelsieve.artifacts.tuned import read_tuned
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.encoders.servicer import ModelServicer
 from labelsieve.errors import NotFoundError
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import ClassEmbeddings
-from labelsieve.formats.store import Store
-from labelsieve.formats.tuned import read_tuned
 from labelsieve.limits import check_limit
 from labelsieve.rpc.messages import pack
 from labelsieve.settings import Settings
 from labelsieve.v1 import clip_pb2
-from labelsieve.vision.servicer import ModelServicer
 
 
 class ClipServicer(ModelServicer):

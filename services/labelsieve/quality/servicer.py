@@ -10,16 +10,16 @@ import grpc
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import resolve_classes
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import Posterior
 from labelsieve.errors import CancelledError, InputError
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import Posterior
-from labelsieve.formats.run import Run
 from labelsieve.limits import LIMITS, check_limit
+from labelsieve.pipeline import score
+from labelsieve.pipeline.audit import Auditor
+from labelsieve.pipeline.backends import Backends
 from labelsieve.progress import Stage
-from labelsieve.quality import score
-from labelsieve.quality.audit import Auditor
-from labelsieve.quality.backends import Backends
 from labelsieve.quality.spool import check_item, spool
 from labelsieve.remote.connections import Connections
 from labelsieve.rpc.handlers import admitted

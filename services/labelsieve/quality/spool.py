@@ -6,8 +6,8 @@ from typing import IO
 import numpy as np
 
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.domain.items import Split
 from labelsieve.errors import InputError, PreconditionError
-from labelsieve.formats.evidence import Split
 from labelsieve.limits import check_limit
 from labelsieve.v1 import quality_pb2
 

@@ -1,1 +1,1 @@
-"""The Screening service: the label posterior, duplicates, outliers, and SRR's mixture."""
+"""The Screening service."""

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import Answers, ClassEmbeddings, Evidence, ModelView
+from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import Answers, ClassEmbeddings, Evidence, ModelView, Split
 from labelsieve.limits import check_limit
 from labelsieve.remote.screening_messages import unpack_indices, unpack_labels, unpack_views
 from labelsieve.rpc.messages import from_message, unpack, unpack_classes

@@ -9,12 +9,15 @@ import grpc
 import numpy as np
 from prometheus_client.context_managers import Timer
 
+from labelsieve.artifacts.bundle import read_bundle, write_bundle
+from labelsieve.artifacts.profile import ProfileHeader
+from labelsieve.artifacts.store import Store
+from labelsieve.domain.evidence import ClassEmbeddings, Findings, Posterior, Segment
+from labelsieve.domain.partition import PartitionOptions
 from labelsieve.errors import CancelledError, InputError, PreconditionError
-from labelsieve.formats.bundle import read_bundle, write_bundle
-from labelsieve.formats.evidence import ClassEmbeddings, Findings, Posterior, Segment
-from labelsieve.formats.partition import PartitionOptions
-from labelsieve.formats.profile import ProfileHeader
-from labelsieve.formats.store import Store
+from labelsieve.inference import srr
+from labelsieve.inference.audit import fit, score
+from labelsieve.inference.profile import Profile
 from labelsieve.limits import LIMITS, check_limit
 from labelsieve.remote.screening_messages import (
     pack_posterior,
@@ -26,9 +29,6 @@ from labelsieve.rpc.handlers import admitted
 from labelsieve.rpc.messages import from_message, pack, to_message, unpack
 from labelsieve.rpc.metrics import FLAGGED, LABELS, STAGE_SECONDS
 from labelsieve.rpc.service import Service
-from labelsieve.screening import srr
-from labelsieve.screening.audit import fit, score
-from labelsieve.screening.profile import Profile
 from labelsieve.screening.requests import read_evidence, read_models, read_partition
 from labelsieve.settings import Settings
 from labelsieve.v1 import common_pb2

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.encoders.embedder import Active, Embedder
 from labelsieve.errors import InputError
+from labelsieve.images.preprocess import Picture
 from labelsieve.rpc.batching import Policy
-from labelsieve.vision.embedder import Active, Embedder
-from labelsieve.vision.preprocess import Picture
 
 Scores = NDArray[np.float32]
 _TEXTS_AN_ITEM = 256  # So that no batch is long enough to look hung.

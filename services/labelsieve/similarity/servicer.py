@@ -3,13 +3,13 @@
 import grpc
 import numpy as np
 
+from labelsieve.encoders.servicer import ModelServicer, checked
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 from labelsieve.rpc.messages import pack
 from labelsieve.settings import Settings
 from labelsieve.similarity import matching
 from labelsieve.v1 import similarity_pb2
-from labelsieve.vision.servicer import ModelServicer, checked
 
 _HEADS = {
     similarity_pb2.HEAD_UNSPECIFIED: matching.matches,

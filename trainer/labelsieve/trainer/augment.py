@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
-from labelsieve.vision.preprocess import Picture, Preprocess
+from labelsieve.images.preprocess import Picture, Preprocess
 
 
 def plain_view(preprocess: Preprocess, image: bytes) -> Tensor:

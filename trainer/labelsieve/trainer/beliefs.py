@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsieve.formats.evidence import Answers, ClassEmbeddings, Posterior
+from labelsieve.domain.evidence import Answers, ClassEmbeddings, Posterior
 
 Floats = NDArray[np.float32]
 Rows = NDArray[np.integer]

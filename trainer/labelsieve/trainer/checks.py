@@ -3,14 +3,14 @@
 import re
 from contextlib import suppress
 
+from labelsieve.artifacts.model_names import canonical_name
+from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError, PreconditionError, UnavailableError
-from labelsieve.formats.job import JobSpec
-from labelsieve.quality.backends import Backends
+from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
 from labelsieve.remote.models import RemoteModel
 from labelsieve.settings import Settings
 from labelsieve.trainer.sources import evaluation_examples, training_examples
-from labelsieve.vision.names import canonical_name
 
 _NOT_A_PATH = re.compile(r"[\w@-]+([:/][\w@-]+)*")
 

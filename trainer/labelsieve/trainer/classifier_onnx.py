@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from labelsieve.artifacts.tuned import TunedModel
+from labelsieve.encoders.loading import load_model
+from labelsieve.encoders.prompts import adapt
+from labelsieve.encoders.towers import ImageEncoder, Towers
 from labelsieve.errors import LimitError
-from labelsieve.formats.tuned import TunedModel
-from labelsieve.vision.loading import load_model
-from labelsieve.vision.prompts import adapt
-from labelsieve.vision.towers import ImageEncoder, Towers
 
 _LARGEST_FILE = 2_000_000_000
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from labelsieve.formats.evidence import ClassEmbeddings, Evidence, ModelView
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelView
 from labelsieve.trainer.beliefs import Beliefs, Rows
 from labelsieve.trainer.head import fit_head
 from labelsieve.trainer.outcome import Outcome

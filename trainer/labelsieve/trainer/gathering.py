@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from labelsieve.artifacts.cache import Cache
 from labelsieve.datasets.classes import ResolvedClasses
+from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError, NotServedError
-from labelsieve.formats.cache import Cache
-from labelsieve.formats.evidence import Evidence, ModelView
-from labelsieve.formats.job import JobSpec
+from labelsieve.pipeline.audit import Auditor
+from labelsieve.pipeline.backends import Backends
+from labelsieve.pipeline.embedding import Embedded, batches, embed_classes, embed_images, map_ahead
 from labelsieve.progress import Stage
-from labelsieve.quality.audit import Auditor
-from labelsieve.quality.backends import Backends
-from labelsieve.remote.embedding import Embedded, batches, embed_classes, embed_images, map_ahead
 from labelsieve.remote.models import RemoteSimilarity
 from labelsieve.trainer.beliefs import Beliefs, Floats, Rows
 from labelsieve.trainer.sources import Examples, learnable

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import linalg, optimize, sparse
 from scipy.special import softmax
 
-from labelsieve.formats.evidence import ClassEmbeddings, ModelView
+from labelsieve.domain.evidence import ClassEmbeddings, ModelView
 from labelsieve.trainer.beliefs import CELLS_AT_ONCE, Beliefs, Floats, Rows, mean_logits
 
 FOLDS = 5

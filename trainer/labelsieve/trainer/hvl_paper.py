@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelsieve.datasets.dataset import ImageReader
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence
+from labelsieve.encoders.prompts import PromptedTower
+from labelsieve.encoders.towers import ImageEncoder, Towers
 from labelsieve.errors import InputError
-from labelsieve.formats.evidence import ClassEmbeddings, Evidence
-from labelsieve.remote.embedding import map_ahead
+from labelsieve.pipeline.embedding import map_ahead
 from labelsieve.trainer.augment import plain_view, strong_view
 from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, mean_logits, verdict_masks
 from labelsieve.trainer.outcome import Outcome
 from labelsieve.trainer.session import Learner, Session, shuffled_batches
 from labelsieve.trainer.text_tower import fast_dtype
-from labelsieve.vision.prompts import PromptedTower
-from labelsieve.vision.towers import ImageEncoder, Towers
 
 
 @dataclass(frozen=True)

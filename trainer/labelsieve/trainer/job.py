@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from labelsieve.datasets.tables import listed
-from labelsieve.formats.cache import Cache
-from labelsieve.formats.evidence import NO_LABEL, ClassEmbeddings
-from labelsieve.formats.job import JobSpec
-from labelsieve.formats.tuned import Correction, Record, TunedModel
-from labelsieve.quality.backends import Backends
+from labelsieve.artifacts.cache import Cache
+from labelsieve.artifacts.tuned import Correction, Record, TunedModel
+from labelsieve.domain.evidence import NO_LABEL, ClassEmbeddings
+from labelsieve.domain.job import JobSpec
+from labelsieve.errors import listed
+from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
 from labelsieve.trainer.beliefs import Rows, classify
 from labelsieve.trainer.checks import check_models

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from labelsieve.artifacts.tuned import Weights
 from labelsieve.datasets.dataset import ImageReader
+from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.errors import LabelsieveError
-from labelsieve.formats.evidence import ClassEmbeddings
-from labelsieve.formats.tuned import Weights
 from labelsieve.trainer.beliefs import Beliefs, Floats, Rows
 
 

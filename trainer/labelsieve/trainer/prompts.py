@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from labelsieve.formats.classes import DEFAULT_TEMPLATE, ClassList
-from labelsieve.formats.evidence import ClassEmbeddings
-from labelsieve.formats.tuned import Weights
+from labelsieve.artifacts.tuned import Weights
+from labelsieve.domain.classes import DEFAULT_TEMPLATE, ClassList
+from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.trainer.outcome import check_finite
 from labelsieve.trainer.text_tower import TextTower, Tokens, Tree
 

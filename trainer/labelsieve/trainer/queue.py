@@ -13,10 +13,10 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 from xxhash import xxh3_128_hexdigest
 
+from labelsieve.artifacts.bundle import Header, parse_header
+from labelsieve.artifacts.store import Store
+from labelsieve.domain.job import Job, JobSpec, JobState
 from labelsieve.errors import AlreadyExistsError, InputError, NotFoundError, OverloadedError
-from labelsieve.formats.bundle import Header, parse_header
-from labelsieve.formats.job import Job, JobSpec, JobState
-from labelsieve.formats.store import Store
 from labelsieve.limits import LIMITS
 from labelsieve.remote.connections import Connections
 from labelsieve.settings import Settings

@@ -10,9 +10,12 @@ import numpy as np
 import torch
 from xxhash import xxh3_64
 
+from labelsieve.domain.evidence import NO_LABEL, Evidence, ModelId
+from labelsieve.domain.job import JobSpec
+from labelsieve.encoders.loading import choose_device, load_clip
+from labelsieve.encoders.open_clip_towers import OpenClipTowers
+from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.errors import InputError, PreconditionError
-from labelsieve.formats.evidence import NO_LABEL, Evidence, ModelId
-from labelsieve.formats.job import JobSpec
 from labelsieve.trainer import fast, hvl_fast
 from labelsieve.trainer.beliefs import Beliefs, Rows
 from labelsieve.trainer.gathering import Gatherer
@@ -23,9 +26,6 @@ from labelsieve.trainer.session import Session
 from labelsieve.trainer.sources import Examples
 from labelsieve.trainer.srr_paper import Srr, SrrSettings
 from labelsieve.trainer.text_tower import TextTower, is_causal
-from labelsieve.vision.loading import choose_device, load_clip
-from labelsieve.vision.open_clip_towers import OpenClipTowers
-from labelsieve.vision.prompts import PromptedTower
 
 S = TypeVar("S", fast.FastSettings, SrrSettings, HvlSettings)
 

@@ -8,10 +8,10 @@ import fsspec
 import grpc
 from google.protobuf import json_format
 
+from labelsieve.artifacts.bundle import HEADER, WEIGHTS
+from labelsieve.artifacts.store import Store
+from labelsieve.domain.job import Job, parse_spec
 from labelsieve.errors import InputError, NotFoundError
-from labelsieve.formats.bundle import HEADER, WEIGHTS
-from labelsieve.formats.job import Job, parse_spec
-from labelsieve.formats.store import Store
 from labelsieve.rpc.messages import to_message
 from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings

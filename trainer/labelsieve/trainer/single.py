@@ -6,8 +6,8 @@ from pathlib import Path
 
 import grpc
 
+from labelsieve.domain.job import Job, JobSpec, JobState
 from labelsieve.errors import InputError, PreconditionError
-from labelsieve.formats.job import Job, JobSpec, JobState
 from labelsieve.remote.trainer import error_of
 from labelsieve.rpc.server import Server
 from labelsieve.settings import Settings

@@ -9,6 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.artifacts.answers import read_answers, verdict_of
+from labelsieve.artifacts.run import Run, load_run
+from labelsieve.artifacts.run_folder import is_run_folder
 from labelsieve.datasets.classes import (
     UNKNOWN_LABEL,
     listed_classes,
@@ -16,19 +19,16 @@ from labelsieve.datasets.classes import (
     read_classes,
     resolve_classes,
 )
-from labelsieve.datasets.dataset import Dataset, Source
+from labelsieve.datasets.dataset import Dataset, Origin
 from labelsieve.datasets.reading import open_dataset
 from labelsieve.datasets.storage import Storage, is_remote, locate
-from labelsieve.datasets.tables import listed, read_table
-from labelsieve.errors import InputError
-from labelsieve.formats.answers import read_answers, verdict_of
-from labelsieve.formats.classes import ClassList
-from labelsieve.formats.evidence import NO_LABEL, Answers, Split
-from labelsieve.formats.job import JobSpec
-from labelsieve.formats.run import Run, load_run
-from labelsieve.formats.run_folder import is_run_folder
+from labelsieve.datasets.tables import read_table
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import NO_LABEL, Answers
+from labelsieve.domain.items import Split, content_key
+from labelsieve.domain.job import JobSpec
+from labelsieve.errors import InputError, listed
 from labelsieve.limits import check_limit
-from labelsieve.remote.embedding import content_key
 from labelsieve.trainer.beliefs import Rows
 
 
@@ -130,7 +130,7 @@ def evaluation_examples(spec: JobSpec, classes: ClassList, roots: Sequence[str])
     """The labelled rows to measure on: the test split, or else the validation split, or all."""
     source = _source(spec, spec.eval_data)
     if Storage(roots).is_folder(locate(spec.eval_data)):
-        source = Source(data=spec.eval_data)
+        source = Origin(data=spec.eval_data)
     dataset = open_dataset(source, roots=roots)
     labels = match_labels(dataset.labels, classes)
     chosen = labels != NO_LABEL
@@ -148,9 +148,9 @@ def evaluation_examples(spec: JobSpec, classes: ClassList, roots: Sequence[str])
     return Examples(dataset, classes, labels).take(np.flatnonzero(chosen))
 
 
-def _source(spec: JobSpec, data: str) -> Source:
+def _source(spec: JobSpec, data: str) -> Origin:
     options = spec.model_dump(include={"images", "image_column", "label_column"})
-    return Source(data=data, **{name: value or None for name, value in options.items()})
+    return Origin(data=data, **{name: value or None for name, value in options.items()})
 
 
 def _labelled(dataset: Dataset, spec: JobSpec, named: ClassList | None) -> Examples:

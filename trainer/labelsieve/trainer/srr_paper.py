@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from labelsieve.formats.evidence import Answers, ClassEmbeddings
-from labelsieve.formats.partition import RELEASED_CODE, Partition, PartitionOptions
+from labelsieve.domain.evidence import Answers, ClassEmbeddings
+from labelsieve.domain.partition import RELEASED_CODE, Partition, PartitionOptions
 from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, verdict_masks
 from labelsieve.trainer.cuda_graph import graphed
 from labelsieve.trainer.outcome import Outcome

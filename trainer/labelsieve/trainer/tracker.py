@@ -7,8 +7,8 @@ from typing import Any
 
 from prometheus_client import Counter, Gauge
 
+from labelsieve.domain.job import JobSpec
 from labelsieve.errors import CancelledError
-from labelsieve.formats.job import JobSpec
 
 JOBS = Gauge("labelsieve_tuning_jobs", "Tuning jobs that have not finished.", ["state"])
 FINISHED = Counter(

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from labelsieve.artifacts.store import Store
+from labelsieve.artifacts.tuned import Record, TunedModel, read_tuned, write_tuned
 from labelsieve.datasets.storage import printable
+from labelsieve.domain.job import Job, JobState
 from labelsieve.errors import LabelsieveError, NotFoundError, OverloadedError, UnavailableError
-from labelsieve.formats.job import Job, JobState
-from labelsieve.formats.store import Store
-from labelsieve.formats.tuned import Record, TunedModel, read_tuned, write_tuned
 from labelsieve.remote.connections import Connections
 from labelsieve.trainer.tracker import Tracker
 

@@ -9,8 +9,8 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from labelsieve.datasets.storage import Storage, locate
+from labelsieve.domain.job import JobSpec, parse_spec
 from labelsieve.errors import InputError
-from labelsieve.formats.job import JobSpec, parse_spec
 from labelsieve.trainer.controller.cluster import Object
 
 TEMPLATE = "labelsieve-tuning-job"

@@ -8,8 +8,8 @@ from contextlib import closing
 import grpc
 from prometheus_client import Gauge
 
+from labelsieve.domain.job import Job
 from labelsieve.errors import InputError, LabelsieveError
-from labelsieve.formats.job import Job
 from labelsieve.rpc.connection import Connection
 from labelsieve.rpc.messages import from_message
 from labelsieve.settings import Settings

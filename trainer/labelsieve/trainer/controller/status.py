@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from pydantic import ValidationError
 
-from labelsieve.formats.job import Job
+from labelsieve.domain.job import Job
 from labelsieve.trainer.controller.cluster import Object
 
 _MESSAGE_CHARACTERS = 2000

@@ -1,0 +1,62 @@
+"""Keeps a run folder up to date: the stored form, and the files that people read."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from labelsieve.artifacts.answers import read_answers
+from labelsieve.artifacts.run import Run, load_run, read_manifest, write_evidence, write_findings
+from labelsieve.artifacts.run_folder import replacing
+from labelsieve.artifacts.scores import score_table
+from labelsieve.artifacts.summary import Summary, summarize
+from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.tables import write_csv
+from labelsieve.errors import PreconditionError
+from labelsieve.pipeline.rescore import refit, takes_account_of
+from labelsieve.remote.screening import RemoteScreening
+from labelsieve.report import write_report
+from labelsieve.settings import Settings
+from labelsieve.stack import connect
+
+
+def publish(
+    run: Run, folder: Path, *, dataset: Dataset | None = None, rescored: bool = False
+) -> tuple[pa.Table, Summary]:
+    """Replace the folder's results, all together, and return its scores and summary.
+
+    The folder's answers stay as they are. A `rescored` run differs from the stored one only in
+    its answers and findings.
+    """
+    scores = score_table(run)
+    summary = summarize(run, scores)
+    with replacing(folder) as staging:
+        if not rescored:
+            write_evidence(run, staging)
+        elif read_manifest(folder).scan_id != run.scan_id:
+            raise PreconditionError(
+                f"a newer scan has replaced {folder}. The answers are kept: run this again"
+            )
+        write_findings(run, staging)
+        with (staging / "scores.parquet").open("wb") as file:
+            pq.write_table(scores, file)
+        write_csv(staging / "scores.csv", scores)
+        (staging / "summary.json").write_text(summary.model_dump_json(indent=2), encoding="utf-8")
+        write_report(staging / "report.html", run, scores, summary, dataset)
+    return scores, summary
+
+
+def rescore(run: Run, folder: Path, settings: Settings) -> Run:
+    """Refit and publish a run that was loaded from `folder`, if its log has moved on."""
+    answers = read_answers(folder, run.evidence.keys, run.evidence.classes)
+    if takes_account_of(run, answers):
+        return run
+    with connect(settings, ["screening"]) as connections:
+        run = refit(run, answers, RemoteScreening(connections.to("screening")))
+    publish(run, folder, rescored=True)
+    return run
+
+
+def up_to_date(folder: Path, settings: Settings) -> Run:
+    """The run in `folder`, rescored first if it has answers that its scores lack."""
+    return rescore(load_run(folder), folder, settings)

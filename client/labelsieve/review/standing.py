@@ -1,0 +1,95 @@
+"""What is believed of each row now: the last fit, and whatever has been answered since."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.artifacts.answers import Verdicts, rows_with
+from labelsieve.domain.evidence import NO_LABEL, Evidence, Findings
+from labelsieve.inference.decisions import final_labels
+
+_TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Arrays with one entry for each scored row."""
+
+    keys: NDArray[np.uint64]
+    candidates: NDArray[np.int32]
+    """The most likely classes, best first, with rejected ones last: [rows, k]."""
+    probabilities: NDArray[np.float32]
+    standing: NDArray[np.int32]
+    """The label that the row would be exported with, or else its suggestion."""
+    doubt: NDArray[np.float32]
+    """The probability that `standing` is wrong."""
+    confirmed: NDArray[np.bool_]
+    """A person has said that `standing` is right."""
+    askable: NDArray[np.bool_]
+    """Not confirmed, not found too hard by a person, and with a candidate left to ask about."""
+    known_a_class: float
+    """The rows with a given or a confirmed label, for each class."""
+    unlabelled_share: float
+
+
+def standing_of(evidence: Evidence, findings: Findings, verdicts: Verdicts) -> Standing:
+    """Condition each answered row on its own verdicts. Other rows learn from them at a refit."""
+    posterior = findings.posterior
+    candidates, probabilities = posterior.candidates.copy(), posterior.probabilities.copy()
+    written = final_labels(evidence, posterior)
+    standing = np.where(written == NO_LABEL, candidates[:, 0], written)
+    right = np.where(standing == evidence.labels, posterior.quality, probabilities[:, 0])
+    confirmed, askable = np.zeros(len(right), np.bool_), np.ones(len(right), np.bool_)
+
+    rows = rows_with(evidence.keys, verdicts)
+    yes, rejected, unsure = _tabulate(verdicts, evidence.keys[rows], candidates[rows])
+    left = _without(probabilities[rows], rejected, len(evidence.classes))
+    order = np.argsort(-left, axis=1, kind="stable")
+    candidates[rows] = np.take_along_axis(candidates[rows], order, axis=1)
+    probabilities[rows] = np.take_along_axis(left, order, axis=1)
+    stands = (candidates[rows] == standing[rows, None]) & (probabilities[rows] > 0)
+    place = rows, stands.argmax(axis=1)  # The best candidate, if the standing label is out.
+    standing[rows] = np.where(yes == NO_LABEL, candidates[place], yes)
+    right[rows] = np.where(yes == NO_LABEL, probabilities[place], 1)
+    confirmed[rows] = yes != NO_LABEL
+    askable[rows] = ~(confirmed[rows] | unsure | rejected.all(axis=1))
+    labelled = evidence.labels != NO_LABEL
+    return Standing(
+        keys=evidence.keys,
+        candidates=candidates,
+        probabilities=probabilities,
+        standing=standing,
+        doubt=np.clip(1 - right, 0, 1),
+        confirmed=confirmed,
+        askable=askable,
+        known_a_class=float((labelled | confirmed).sum() / len(evidence.classes)),
+        unlabelled_share=float(1 - labelled.mean()),
+    )
+
+
+def _tabulate(
+    verdicts: Verdicts, keys: NDArray[np.uint64], candidates: NDArray[np.int32]
+) -> tuple[NDArray[np.int32], NDArray[np.bool_], NDArray[np.bool_]]:
+    """For each key: its yes or `NO_LABEL`, which candidates had a no, and whether any an unsure."""
+    yes = np.full(len(keys), NO_LABEL, np.int32)
+    rejected, unsure = np.zeros(candidates.shape, np.bool_), np.zeros(len(keys), np.bool_)
+    for row, (key, likely) in enumerate(zip(keys.tolist(), candidates.tolist(), strict=True)):
+        for label, verdict in verdicts[key].items():
+            if verdict == "yes":
+                yes[row] = label
+            elif verdict == "unsure":
+                unsure[row] = True
+            elif label in likely:
+                rejected[row, likely.index(label)] = True
+    return yes, rejected, unsure
+
+
+def _without(
+    probabilities: NDArray[np.float32], rejected: NDArray[np.bool_], classes: int
+) -> NDArray[np.float32]:
+    """Bayes' rule for a no: the other classes, candidates or not, share out its probability."""
+    most_elsewhere = probabilities[:, -1] * (classes - probabilities.shape[1])
+    elsewhere = np.clip(1 - probabilities.sum(axis=1), 0, most_elsewhere)
+    left = np.where(rejected, 0, np.maximum(probabilities, _TINY))
+    return left / np.maximum(left.sum(axis=1) + elsewhere, _TINY)[:, None]

@@ -1,0 +1,1 @@
+"""What labelsieve stores: runs, answers, the cache, profiles and tuned models."""

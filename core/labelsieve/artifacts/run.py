@@ -1,0 +1,179 @@
+"""A run: a scanned data set's rows, the evidence on them and the findings, and its stored form."""
+
+import dataclasses
+import uuid
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from labelsieve.artifacts.bundle import Header, Tensors, parse_header
+from labelsieve.artifacts.run_folder import MANIFEST, is_run_folder, locked
+from labelsieve.datasets.dataset import Origin
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import (
+    Answers,
+    ClassEmbeddings,
+    Evidence,
+    Findings,
+    ModelId,
+    ModelView,
+    Overview,
+    Posterior,
+)
+from labelsieve.errors import InputError, PreconditionError
+
+_ROWS = "rows.parquet"
+_EVIDENCE = "embeddings.safetensors"
+_FINDINGS = "findings.safetensors"
+
+
+@dataclass(frozen=True)
+class Run:
+    """`ids`, `labels`, `splits` and `errors` cover the input rows, in input order.
+
+    `evidence` and `findings` cover only the rows that could be read: their row `i` is input row
+    `scored[i]`. `evidence.answers` are the answers that `findings` already take into account.
+    """
+
+    source: Origin | None
+    ids: list[str]
+    labels: list[str]
+    splits: NDArray[np.uint8]
+    errors: dict[int, str]
+    evidence: Evidence
+    findings: Findings
+    notes: list[str] = field(default_factory=list)
+    embedded: int = 0
+    """How many embeddings the scan computed rather than found in the cache."""
+    scan_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @cached_property
+    def scored(self) -> NDArray[np.int32]:
+        """The input rows that could be read."""
+        return np.delete(np.arange(len(self.ids), dtype=np.int32), list(self.errors))
+
+
+class Manifest(Header):
+    """What a run was made from, and all of it that is not an array."""
+
+    format: str = "labelsieve run"
+    format_version: int = 1
+    scan_id: str
+    source: Origin | None
+    classes: ClassList
+    models: list[ModelId]
+    logit_scales: list[float]
+    overview: Overview
+    notes: list[str]
+    embedded: int
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest of a run folder whose lock is held."""
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"no scan has finished in {folder}: run `labelsieve scan` again")
+    return parse_header((folder / MANIFEST).read_bytes(), Manifest, str(folder / MANIFEST))
+
+
+def load_run(folder: Path) -> Run:
+    """Read a run folder."""
+    if not is_run_folder(folder):
+        raise InputError(f"{folder} is not a run folder: give the --out of a `labelsieve scan`")
+    with locked(folder):
+        manifest = read_manifest(folder)
+        try:
+            tensors = load_file(folder / _EVIDENCE) | load_file(folder / _FINDINGS)
+            rows = pq.ParquetFile(pa.BufferReader((folder / _ROWS).read_bytes())).read()
+            return _assemble(manifest, rows, tensors)
+        except PermissionError:
+            raise
+        except (OSError, KeyError, TypeError, SafetensorError, pa.ArrowException) as error:
+            raise PreconditionError(
+                f"{folder} is damaged ({error}): scan into it again, which keeps its answers"
+            ) from None
+
+
+def write_evidence(run: Run, folder: Path) -> None:
+    """Write the part of a run that only a new scan changes."""
+    errors = [run.errors.get(row, "") for row in range(len(run.ids))]
+    rows = pa.table({"id": run.ids, "label": run.labels, "split": run.splits, "error": errors})
+    with (folder / _ROWS).open("wb") as file:  # pyarrow opens only paths that are UTF-8.
+        pq.write_table(rows, file)
+    tensors = _arrays(run.evidence, "evidence")
+    for index, view in enumerate(run.evidence.views):
+        tensors |= _arrays(view, f"view{index}") | _arrays(view.classes, f"classes{index}")
+    _save(tensors, folder / _EVIDENCE)
+
+
+def write_findings(run: Run, folder: Path) -> None:
+    """Write the part of a run that answers change, and the manifest."""
+    findings, views = run.findings, run.evidence.views
+    tensors = _arrays(findings, "findings") | _arrays(findings.posterior, "posterior")
+    _save(tensors | _arrays(run.evidence.answers, "answers"), folder / _FINDINGS)
+    manifest = Manifest(
+        scan_id=run.scan_id,
+        source=run.source,
+        classes=run.evidence.classes,
+        models=[view.classes.model for view in views],
+        logit_scales=[view.classes.logit_scale for view in views],
+        overview=findings.overview,
+        notes=run.notes,
+        embedded=run.embedded,
+    )
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+
+
+def _assemble(manifest: Manifest, rows: pa.Table, tensors: Tensors) -> Run:
+    def part(prefix: str) -> dict[str, Any]:
+        named = {name.partition(".")[::2]: array for name, array in tensors.items()}
+        return {name: array for (owner, name), array in named.items() if owner == prefix}
+
+    views = tuple(
+        ModelView(
+            classes=ClassEmbeddings(model=model, logit_scale=scale, **part(f"classes{index}")),
+            **part(f"view{index}"),
+        )
+        for index, (model, scale) in enumerate(
+            zip(manifest.models, manifest.logit_scales, strict=True)
+        )
+    )
+    answers, posterior = Answers(**part("answers")), Posterior(**part("posterior"))
+    return Run(
+        source=manifest.source,
+        ids=rows["id"].to_pylist(),
+        labels=rows["label"].to_pylist(),
+        splits=rows["split"].to_numpy(),
+        errors={row: error for row, error in enumerate(rows["error"].to_pylist()) if error},
+        evidence=Evidence(
+            classes=manifest.classes, views=views, answers=answers, **part("evidence")
+        ),
+        findings=Findings(posterior=posterior, overview=manifest.overview, **part("findings")),
+        notes=manifest.notes,
+        embedded=manifest.embedded,
+        scan_id=manifest.scan_id,
+    )
+
+
+def _arrays(record: Any, prefix: str) -> Tensors:
+    values = {item.name: getattr(record, item.name) for item in dataclasses.fields(record)}
+    return {
+        f"{prefix}.{name}": np.ascontiguousarray(value)
+        for name, value in values.items()
+        if isinstance(value, np.ndarray)
+    }
+
+
+def _save(tensors: Tensors, path: Path) -> None:
+    try:
+        save_file(tensors, path)
+    except SafetensorError as error:  # How it reports a full disk.
+        raise OSError(str(error)) from None
+    path.chmod(path.parent.stat().st_mode & 0o666)  # It makes files that only their owner can read.

@@ -1,0 +1,100 @@
+"""A run in a few figures: the content of `summary.json`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from labelsieve.artifacts.bundle import Header
+from labelsieve.artifacts.run import Run
+from labelsieve.domain.evidence import NO_LABEL, ConfusedPair, Segment
+
+
+class ClassSummary(BaseModel):
+    """The rows that carry one label."""
+
+    label: str
+    rows: int
+    flagged: int
+    noise_rate: float
+
+
+class Duplicates(BaseModel):
+    """Rows whose images are the same or nearly so."""
+
+    groups: int
+    rows: int
+    conflicting_rows: int
+    rows_across_splits: int
+
+
+class Summary(Header):
+    """`rows` is `scored` plus `errors`. `classes` come worst first."""
+
+    format: str = "labelsieve summary"
+    format_version: int = 1
+    rows: int
+    scored: int
+    errors: int
+    unlabelled: int
+    flagged: int
+    noise_rate: float
+    """The estimated share of wrong labels among the scored rows that have one, 0 to 1."""
+    segments: dict[str, int]
+    answered: int
+    duplicates: Duplicates
+    outliers: int
+    confused_pairs: list[ConfusedPair]
+    notes: list[str]
+    models: list[str]
+    verified: int
+    """The rows that the verifier saw."""
+    embedded: int
+    """The embeddings that the scan computed rather than found in the cache."""
+    classes: list[ClassSummary]
+
+
+def summarize(run: Run, scores: pa.Table) -> Summary:
+    """The summary of a run, whose `score_table` is `scores`."""
+    evidence, posterior, overview = run.evidence, run.findings.posterior, run.findings.overview
+
+    def count(column: str) -> int:
+        return pc.sum(scores[column], min_count=0).as_py()
+
+    return Summary(
+        rows=len(run.ids),
+        scored=len(run.scored),
+        errors=len(run.errors),
+        unlabelled=int((evidence.labels == NO_LABEL).sum()),
+        flagged=count("flagged"),
+        noise_rate=overview.noise_rate,
+        segments={s.name.lower(): int((posterior.segment == s).sum()) for s in Segment if s},
+        answered=count("answered"),
+        duplicates=Duplicates(
+            groups=pc.count_distinct(scores["duplicate_group"]).as_py(),
+            rows=pc.count(scores["duplicate_group"]).as_py(),
+            conflicting_rows=count("duplicate_conflict"),
+            rows_across_splits=count("duplicate_across_splits"),
+        ),
+        outliers=count("outlier"),
+        confused_pairs=overview.confused_pairs,
+        notes=list(dict.fromkeys([*run.notes, *overview.notes])),
+        models=[view.classes.model.name for view in evidence.views],
+        verified=sum(len(view.rows) for view in evidence.views[1:]),
+        embedded=run.embedded,
+        classes=_classes(run),
+    )
+
+
+def _classes(run: Run) -> list[ClassSummary]:
+    labelled = run.evidence.labels != NO_LABEL
+    given, posterior = run.evidence.labels[labelled], run.findings.posterior
+    size = len(run.evidence.classes)
+    rows = np.bincount(given, minlength=size)
+    flagged = np.bincount(given[posterior.flagged[labelled]], minlength=size)
+    rates = np.bincount(given, 1 - posterior.quality[labelled], size) / np.maximum(rows, 1)
+    summaries = [
+        ClassSummary(label=label, rows=rows[i], flagged=flagged[i], noise_rate=round(rates[i], 4))
+        for i, label in enumerate(run.evidence.classes.labels)
+    ]
+    return sorted(summaries, key=lambda summary: -summary.noise_rate)

@@ -1,0 +1,197 @@
+"""Folders of images: class folders, with or without splits above them, or no labels at all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, combinations
+
+from labelsieve.datasets import image_files
+from labelsieve.datasets.dataset import Dataset, Origin, split_named, splits_named
+from labelsieve.datasets.storage import Storage, is_remote, portable, printable
+from labelsieve.domain.classes import plain_words
+from labelsieve.errors import InputError, listed
+from labelsieve.limits import check_limit
+
+RUN_MARKER = ".labelsieve-run"
+"""A folder that holds this file is labelsieve's own, and no part of a data set."""
+TABLE_SUFFIXES = ("csv", "tsv", "parquet", "jsonl", "json")
+_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"}
+# Files that often sit beside every image, or raw files that begin as a TIFF does.
+_NEVER_IMAGES = {*TABLE_SUFFIXES, "txt", "xml", "md", "npy", "db", "cr2", "nef", "dng", "arw"}
+
+Folder = tuple[str, ...]
+
+
+@dataclass
+class Tree:
+    """What is below a folder."""
+
+    root: str
+    images: dict[Folder, list[str]] = field(default_factory=dict)
+    """The names of the images in each folder that has any."""
+    ignored: list[str] = field(default_factory=list)
+    """The paths of the other files, and of the folders that were not entered."""
+    notes: list[str] = field(default_factory=list)
+
+    def tables(self) -> list[str]:
+        """The paths of the files that may be label files."""
+        return [
+            path
+            for path in self.ignored
+            if image_files.suffix(path) in TABLE_SUFFIXES and "/." not in f"/{path}"
+        ]
+
+
+def walk(root: str, storage: Storage) -> Tree:
+    """List a folder to any depth. Links are followed, except back to a folder above them."""
+    tree, rows = Tree(root), 0
+    above = frozenset(accumulate(f"{part}/" for part in storage.real(root).split("/")[:-1]))
+    for folder, location, files in _descend(tree, storage, above):
+        prefix = "".join(f"{part}/" for part in folder)
+        for name in files:
+            if _is_image(location, name, storage):
+                tree.images.setdefault(folder, []).append(name)
+            else:
+                tree.ignored.append(prefix + name)
+        rows += len(tree.images.get(folder, ()))
+        check_limit("audit_rows", rows)
+    return tree
+
+
+def _descend(
+    tree: Tree, storage: Storage, above: frozenset[str]
+) -> Iterator[tuple[Folder, str, list[str]]]:
+    pending: list[tuple[Folder, frozenset[str]]] = [((), above)]
+    while pending:
+        folder, above = pending.pop()
+        location, path = "/".join((tree.root, *folder)), "/".join(folder)
+        try:
+            listing = storage.listing(location)
+        except InputError as error:
+            if not folder:
+                raise
+            tree.notes.append(f"Left out the folder {printable(path)!r}: {error}.")
+            continue
+        if folder and RUN_MARKER in listing.files:
+            tree.ignored.append(f"{path}/")
+            continue
+        yield folder, location, listing.files
+        for name in reversed(listing.folders):
+            real = storage.real(f"{location}/{name}")
+            if name.startswith(".") or name in _SYSTEM_FOLDERS or real in above:
+                tree.ignored.append("/".join((*folder, name, "")))
+            else:
+                pending.append(((*folder, name), above | {real}))
+
+
+def _is_image(folder: str, name: str, storage: Storage) -> bool:
+    suffix = image_files.suffix(name)
+    if suffix in image_files.SUFFIXES:
+        return not name.startswith(".")
+    if name.startswith(".") or suffix in _NEVER_IMAGES or is_remote(folder):
+        return False
+    try:
+        with storage.open(f"{folder}/{name}") as file:
+            return image_files.suffix_from_bytes(file.read(16)) is not None
+    except InputError:
+        return False
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Which of the folders above an image are its split and its class."""
+
+    wrappers: int
+    """How many folders hold all the rest, as after unpacking an archive."""
+    has_splits: bool
+
+    @property
+    def class_depth(self) -> int:
+        """The position of the class among the folders above an image."""
+        return self.wrappers + self.has_splits
+
+    def split(self, folder: Folder) -> str:
+        """The name of the split that a folder is in, or ""."""
+        return "".join(folder[self.wrappers : self.class_depth])
+
+    def label(self, folder: Folder) -> str:
+        """The name of the class that a folder is in, or ""."""
+        return "".join(folder[self.class_depth : self.class_depth + 1])
+
+    @classmethod
+    def of(cls, folders: set[Folder]) -> "Levels":
+        """Work the levels out from the folders that hold images.
+
+        `train` is a vehicle as well as a split, so beside other names it takes two splits, and
+        class folders inside one of them, to make the level one of splits.
+        """
+        wrappers = 0
+        while True:
+            tops = {folder[0] for folder in folders if folder}
+            splits = {top for top in tops if split_named(top)}
+            nested = any(len(folder) > 1 and folder[0] in splits for folder in folders)
+            if splits and (splits == tops or (len(splits) > 1 and nested)):
+                return cls(wrappers, has_splits=True)
+            inner = {folder[1] for folder in folders if len(folder) > 1}
+            if len(tops) != 1 or (len(inner) < 2 and any(len(folder) == 1 for folder in folders)):
+                return cls(wrappers, has_splits=False)
+            wrappers, folders = wrappers + 1, {folder[1:] for folder in folders if folder}
+
+
+def read_folders(tree: Tree, storage: Storage) -> Dataset:
+    """The images of a tree, each labelled with the name of its class folder."""
+    levels = Levels.of(set(tree.images))
+    _refuse_unnamed_splits(set(tree.images), levels)
+    paths: list[str] = []
+    labels: list[str] = []
+    splits: list[str] = []
+    for folder, names in tree.images.items():
+        prefix = "".join(f"{part}/" for part in folder)
+        paths += [prefix + name for name in names]
+        labels += [printable(levels.label(folder))] * len(names)
+        splits += [levels.split(folder)] * len(names)
+    layout = "class folders" if any(labels) else "a folder of unlabelled images"
+    return Dataset(
+        source=Origin(data=portable(tree.root)),
+        layout=layout + (", in splits" if levels.has_splits else ""),
+        ids=[printable(path) for path in paths],
+        labels=labels,
+        splits=splits_named(splits),
+        read=lambda rows: storage.read_images(rows, lambda row: f"{tree.root}/{paths[row]}"),
+        notes=[*tree.notes, *_notes(tree, levels, labels)],
+        merge_spellings=False,
+    )
+
+
+def _refuse_unnamed_splits(folders: set[Folder], levels: Levels) -> None:
+    """`seg_train` and `seg_test` are hardly classes if the same folders are inside both."""
+    inside: dict[str, set[str]] = {}
+    for folder in folders:
+        if len(folder) > levels.class_depth + 1:
+            label = levels.label(folder)
+            if any(map(split_named, plain_words(label).split())):
+                inside.setdefault(label, set()).add(folder[-1])
+    for first, second in combinations(sorted(inside), 2):
+        if len(inside[first] & inside[second]) > 1:
+            raise InputError(
+                f"{printable(first)!r} and {printable(second)!r} could be splits or classes: name "
+                "splits exactly train, val and test, or give one of the two as the data"
+            )
+
+
+def _notes(tree: Tree, levels: Levels, labels: list[str]) -> Iterator[str]:
+    if tree.ignored:
+        yield (
+            f"Ignored {len(tree.ignored):,} files and folders that are hidden or not images: "
+            f"{listed([printable(path) for path in tree.ignored])}."
+        )
+    if 0 < labels.count("") < len(labels):
+        yield f"{labels.count(''):,} images are in no class folder, so they have no label."
+    if not any(labels) and tree.tables():
+        yield f"To use the labels in {printable(tree.tables()[0])!r}, give that file as the data."
+    depth = levels.class_depth
+    deeper = {folder[depth] for folder in tree.images if len(folder) > depth + 1}
+    for name in sorted(filter(split_named, deeper)):
+        yield (
+            f"Read {name!r} as a class, as the folders beside it are not splits. "
+            "If it is a split, give that folder as the data."
+        )

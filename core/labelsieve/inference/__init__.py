@@ -1,0 +1,1 @@
+"""The statistics of label quality. Arrays in, arrays out."""

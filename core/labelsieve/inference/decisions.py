@@ -1,0 +1,65 @@
+"""Which label each row gets in an export, and who decided it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.domain.evidence import NO_LABEL, Evidence, Posterior, Segment
+from labelsieve.domain.items import Split
+
+FILL_CONFIDENCE = 0.9
+"""How sure the model must be, by default, to label a row that has no label to correct."""
+
+
+class Decisions(NamedTuple):
+    """One entry for each scored row."""
+
+    labels: NDArray[np.int32]
+    """Class indices, or `NO_LABEL`."""
+    by_person: NDArray[np.bool_]
+    """A person's answer settled the label, whether or not that changed it."""
+    confidence: NDArray[np.float32]
+    """The probability of the label where the model chose it, and NaN elsewhere."""
+
+
+def decide(
+    evidence: Evidence, posterior: Posterior, *, min_confidence: float | None = None
+) -> Decisions:
+    """Apply the answers, and then the model's suggestions where no answer stands in their way.
+
+    A yes sets the label, and a no to the given label removes it. Outside the test split, the model
+    replaces a noisy label with its best class that no person has rejected, and fills a missing
+    label if it is sure enough. `min_confidence` sets the bar for both.
+    """
+    answers, labels = evidence.answers, evidence.labels.copy()
+    no_rows, no_labels = answers.rows[~answers.yes], answers.labels[~answers.yes]
+    by_person = np.zeros(len(labels), np.bool_)
+    by_person[no_rows[labels[no_rows] == no_labels]] = True
+    labels[by_person] = NO_LABEL
+
+    allowed = posterior.probabilities.copy()
+    answer, place = np.nonzero(posterior.candidates[no_rows] == no_labels[:, None])
+    allowed[no_rows[answer], place] = 0
+    best = np.arange(len(labels)), allowed.argmax(axis=1)
+    suggested, confidence = posterior.candidates[best], allowed[best]
+
+    missing = labels == NO_LABEL
+    bar = np.where(missing, FILL_CONFIDENCE, 0) if min_confidence is None else min_confidence
+    by_model = (
+        (missing | (posterior.segment == Segment.NOISY))
+        & (posterior.segment != Segment.AMBIGUOUS)
+        & (evidence.splits != Split.TEST)
+        & (confidence >= bar)
+        & (confidence > 0)
+    )
+    labels[by_model], by_person[by_model] = suggested[by_model], False
+
+    confirmed = answers.rows[answers.yes]
+    labels[confirmed], by_person[confirmed] = answers.labels[answers.yes], True
+    return Decisions(labels, by_person, np.where(by_model & ~by_person, confidence, np.nan))
+
+
+def final_labels(evidence: Evidence, posterior: Posterior) -> NDArray[np.int32]:
+    """The class index that a default export gives each scored row, or `NO_LABEL`."""
+    return decide(evidence, posterior).labels

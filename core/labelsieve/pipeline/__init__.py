@@ -1,0 +1,1 @@
+"""Embedding, auditing and rescoring through the services, for every caller."""

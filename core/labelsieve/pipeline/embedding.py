@@ -1,0 +1,164 @@
+"""Embeds a whole data set through a model service: cached, batched, and several calls at a time."""
+
+import contextvars
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest, xxh3_128_digest
+
+from labelsieve.artifacts.cache import Cache
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.domain.items import content_key
+from labelsieve.errors import InputError, LimitError
+from labelsieve.limits import check_limit
+from labelsieve.remote.models import RemoteModel
+from labelsieve.rpc.messages import unpack_classes
+from labelsieve.v1 import embedding_pb2
+
+T = TypeVar("T")
+R = TypeVar("R")
+Batch = list[tuple[int, bytes]]
+
+BATCH_BYTES = 16 << 20
+CALLS_IN_FLIGHT = 8
+_LOOKUP_IMAGES = 256
+
+
+@dataclass
+class Embedded:
+    """One entry for each image, in order. An image in `errors` has a zero embedding."""
+
+    keys: NDArray[np.uint64]
+    embeddings: NDArray[np.float16]
+    errors: dict[int, str]
+    computed: int = 0
+    """How many images the model embedded; the other readable ones came from the cache."""
+
+    @property
+    def readable(self) -> NDArray[np.int32]:
+        """The positions of the images without an error."""
+        return np.delete(np.arange(len(self.keys), dtype=np.int32), list(self.errors))
+
+
+def embed_images(
+    model: RemoteModel,
+    images: Iterable[bytes | InputError],
+    count: int,
+    *,
+    cache: Cache | None = None,
+    views: int = 0,
+    seed: int = 0,
+    advance: Callable[[int], None] = lambda _: None,
+) -> Embedded:
+    """Embed `count` streamed images, or `views` augmented views of each, in bounded memory.
+
+    `advance` is told each time that some more images are done. It may raise to stop the work.
+    """
+    shape = (views, model.info.dimensions) if views else (model.info.dimensions,)
+    result = Embedded(np.zeros(count, np.uint64), np.zeros((count, *shape), np.float16), {})
+    space = _space(model, f"{model.info.precision} {views} {seed if views else 0}")
+    cache_keys: dict[int, bytes] = {}
+
+    def readable() -> Iterator[tuple[int, bytes]]:
+        for row, image in enumerate(images):
+            if error := refusal(image):
+                result.errors[row] = error
+                advance(1)
+            elif isinstance(image, bytes):
+                result.keys[row] = content_key(image)
+                yield row, image
+
+    def uncached() -> Iterator[tuple[int, bytes]]:
+        for batch in batches(readable(), _LOOKUP_IMAGES):
+            keys = [space + xxh3_128_digest(image) for _, image in batch]
+            found = cache.get(keys) if cache else {}
+            advance(sum(key in found for key in keys))
+            for (row, image), key in zip(batch, keys, strict=True):
+                if key in found:
+                    result.embeddings[row] = np.frombuffer(found[key], np.float16).reshape(shape)
+                else:
+                    cache_keys[row] = key
+                    yield row, image
+
+    def embed(batch: Batch) -> tuple[list[int], NDArray[np.float16], list[str]]:
+        data = [image for _, image in batch]
+        return [row for row, _ in batch], *model.embed_images(data, views=views, seed=seed)
+
+    size = max(1, (256 if model.info.device == "cuda" else 16) // max(1, views))
+    for rows, embeddings, errors in map_ahead(embed, batches(uncached(), size)):
+        result.embeddings[rows] = embeddings
+        result.errors.update((row, error) for row, error in zip(rows, errors, strict=True) if error)
+        fresh = [(cache_keys.pop(row), row) for row in rows]
+        kept = {
+            key: result.embeddings[row].tobytes() for key, row in fresh if row not in result.errors
+        }
+        result.computed += errors.count("")
+        if cache:
+            cache.put(kept)
+        advance(len(rows))
+    return result
+
+
+def embed_classes(
+    model: RemoteModel, classes: ClassList, *, cache: Cache | None = None
+) -> tuple[ClassEmbeddings, list[str]]:
+    """The macro and micro embeddings of `classes`, and the service's notes on their prompts."""
+    prompts = repr((classes.macro_prompts(), classes.micro_prompts(), classes.labels))
+    key = _space(model, "classes") + xxh3_128_digest(prompts.encode())
+    if cache and (found := cache.get([key])):
+        response = embedding_pb2.EmbedClassesResponse.FromString(found[key])
+    else:
+        response = model.embed_classes(classes)
+        if cache:
+            cache.put({key: response.SerializeToString()})
+    return unpack_classes(response.embeddings), list(response.notes)
+
+
+def batches(images: Iterable[tuple[int, bytes]], size: int) -> Iterator[Batch]:
+    """Groups of at most `size` (row, image) pairs, each small enough for one message."""
+    batch: Batch = []
+    held = 0
+    for row, image in images:
+        if batch and (len(batch) == size or held + len(image) > BATCH_BYTES):
+            yield batch
+            batch, held = [], 0
+        batch.append((row, image))
+        held += len(image)
+    if batch:
+        yield batch
+
+
+def map_ahead(call: Callable[[T], R], requests: Iterable[T]) -> Iterator[R]:
+    """`map`, with a few calls in flight at a time so that no replica waits for the next."""
+    pool = ThreadPoolExecutor(CALLS_IN_FLIGHT, thread_name_prefix="embed")
+    try:
+        pending: deque[Future[R]] = deque()
+        for request in requests:
+            pending.append(pool.submit(contextvars.copy_context().run, call, request))
+            while pending and (len(pending) == CALLS_IN_FLIGHT or pending[0].done()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _space(model: RemoteModel, variant: str) -> bytes:
+    return xxh3_64_digest(f"{model.model!r} {variant}".encode())
+
+
+def refusal(image: bytes | InputError) -> str:
+    """Why an image cannot be sent to a service, or ""."""
+    if isinstance(image, InputError):
+        return str(image)
+    try:
+        check_limit("image_bytes", len(image))
+    except LimitError as error:
+        return str(error)
+    return ""

@@ -1,0 +1,102 @@
+"""Fetches a run's images from where they were scanned, and notices what has changed since."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import islice, repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.artifacts.run import Run
+from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.reading import open_dataset
+from labelsieve.domain.items import content_key
+from labelsieve.errors import InputError, PreconditionError
+from labelsieve.images.decode import thumbnail
+
+_DECODED_AT_ONCE = 8
+
+
+class RunImages:
+    """The images of a run's input rows. Without a `dataset`, the source is opened on first use."""
+
+    def __init__(self, run: Run, dataset: Dataset | None = None) -> None:
+        self.run = run
+        self._dataset = dataset
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The source as it is now. Raises `PreconditionError` if it cannot be opened."""
+        if self._dataset is not None:
+            return self._dataset
+        if self.run.source is None:
+            raise PreconditionError(
+                "this run was made from data in memory, so its images cannot be read again: "
+                "save the data set to files and scan those into the same run folder"
+            )
+        try:
+            return open_dataset(self.run.source)
+        except (InputError, OSError) as error:
+            raise PreconditionError(
+                f"the scanned data set cannot be read any more ({error}): put it back, or scan "
+                "it from its new place into the same run folder, which keeps the answers"
+            ) from None
+
+    @cached_property
+    def source_rows(self) -> NDArray[np.int32]:
+        """For each input row of the run, the row of `dataset` with its id, or -1 if it has gone."""
+        if self.dataset.ids == self.run.ids:
+            return np.arange(len(self.run.ids), dtype=np.int32)
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for row in reversed(range(len(self.dataset))):
+            places[self.dataset.ids[row]].append(row)
+        return np.array([places[i].pop() if places[i] else -1 for i in self.run.ids], np.int32)
+
+    def changes(self) -> str:
+        """How the source's rows and labels differ from the scan's, or "". No image is read."""
+        rows, labels = self.source_rows.tolist(), self.dataset.labels
+        gone = rows.count(-1)
+        counts = {
+            "added": len(self.dataset) - len(rows) + gone,
+            "removed": gone,
+            "relabelled": sum(
+                row >= 0 and labels[row] != label
+                for row, label in zip(rows, self.run.labels, strict=True)
+            ),
+        }
+        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+    def read(self, rows: Sequence[int]) -> Iterator[bytes | InputError]:
+        """The bytes that were scanned for each input row, in order, or why they are not to be had.
+
+        A row that the scan could not read gives whatever its file holds now.
+        """
+        places = self.source_rows[list(rows)].tolist()
+        found = self.dataset.read([place for place in places if place >= 0])
+        for row, place in zip(rows, places, strict=True):
+            image = next(found) if place >= 0 else InputError("it has gone since the scan")
+            if isinstance(image, bytes) and not self._is_as_scanned(row, image):
+                image = InputError("the image has changed since the scan")
+            yield image
+
+    def thumbnails(self, rows: Sequence[int], side: int) -> Iterator[bytes | InputError]:
+        """As `read`, but each image is a JPEG with no side above `side`."""
+        images = self.read(rows)
+        with ThreadPoolExecutor() as pool:
+            while batch := list(islice(images, _DECODED_AT_ONCE)):
+                yield from pool.map(_thumbnail, batch, repeat(side))
+
+    def _is_as_scanned(self, row: int, image: bytes) -> bool:
+        if row in self.run.errors:
+            return True
+        key = self.run.evidence.keys[np.searchsorted(self.run.scored, np.int32(row))]
+        return content_key(image) == int(key)
+
+
+def _thumbnail(image: bytes | InputError, side: int) -> bytes | InputError:
+    try:
+        return thumbnail(image, side) if isinstance(image, bytes) else image
+    except InputError as error:
+        return error

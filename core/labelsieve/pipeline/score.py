@@ -1,0 +1,93 @@
+"""Scores a few labelled images against what is already known of their classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
+from labelsieve.errors import InputError, PreconditionError
+from labelsieve.pipeline.backends import Backends
+from labelsieve.pipeline.embedding import embed_images, map_ahead
+from labelsieve.remote.models import RemoteModel
+from labelsieve.rpc.messages import from_message, unpack_classes
+
+NAMES_ALONE = (
+    "These scores rest on class names alone. For better ones, audit a data set of these classes "
+    "with `save_profile`, and score against that profile."
+)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The classes to score against, and each model's classifier for them."""
+
+    classes: ClassList
+    classifiers: list[tuple[RemoteModel, ClassEmbeddings]]
+    notes: list[str]
+    profile: str = ""
+
+
+def from_names(backends: Backends, classes: ClassList) -> Basis:
+    """Zero-shot classifiers from every model."""
+    classes.check()
+    models = [model for model in (backends.clip, backends.verifier) if model]
+    return _basis(models, classes, [NAMES_ALONE])
+
+
+def from_tuned_model(backends: Backends, name: str) -> Basis:
+    """The classifier of a tuned model in the store."""
+    return _basis([backends.clip], name, [])
+
+
+def from_profile(backends: Backends, name: str) -> Basis:
+    """What an audit learned, which holds only for the models that it used."""
+    classes, needed = backends.screening.describe_profile(name)
+    models = [model for model in (backends.clip, backends.verifier) if model][: len(needed)]
+    if [model.model for model in models] != needed:
+        raise PreconditionError(
+            f"the profile {name} was made with {' and '.join(m.name for m in needed)}, which this "
+            "server does not run in that form: start it on those models, or audit again"
+        )
+    return _basis(models, classes, [], profile=name)
+
+
+def score(
+    backends: Backends, basis: Basis, images: Sequence[bytes], labels: Sequence[str]
+) -> tuple[Posterior | None, NDArray[np.int32], dict[int, str]]:
+    """The posterior of the readable images, if any, their positions, and the others' errors."""
+    indices = match_labels(labels, basis.classes)
+    if (unknown := indices == UNKNOWN_LABEL).any():
+        known = ", ".join(basis.classes.labels[:10]) + (", …" if len(basis.classes) > 10 else "")
+        raise InputError(f"the label {labels[unknown.argmax()]!r} is none of the classes: {known}")
+    looks = list(
+        map_ahead(lambda pair: embed_images(pair[0], images, len(images)), basis.classifiers)
+    )
+    errors = {row: error for look in looks for row, error in look.errors.items()}
+    scored = np.delete(np.arange(len(images), dtype=np.int32), list(errors))
+    if not len(scored):
+        return None, scored, errors
+    everything = np.arange(len(scored), dtype=np.int32)
+    views = [
+        ModelView(classifier, everything, look.embeddings[scored])
+        for (_, classifier), look in zip(basis.classifiers, looks, strict=True)
+    ]
+    return backends.screening.score(indices[scored], views, profile=basis.profile), scored, errors
+
+
+def _basis(
+    models: Sequence[RemoteModel], source: ClassList | str, notes: list[str], profile: str = ""
+) -> Basis:
+    responses = [model.embed_classes(source) for model in models]
+    return Basis(
+        classes=from_message(responses[0].classes, ClassList),
+        classifiers=[
+            (model, unpack_classes(response.embeddings))
+            for model, response in zip(models, responses, strict=True)
+        ],
+        notes=list(dict.fromkeys([*notes, *(note for r in responses for note in r.notes)])),
+        profile=profile,
+    )

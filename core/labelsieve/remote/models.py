@@ -1,0 +1,129 @@
+"""Callers of the two model services. Each method is one call; `embedding` does whole data sets."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.artifacts.model_names import canonical_name
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import ModelId
+from labelsieve.errors import PreconditionError
+from labelsieve.rpc.connection import Connection
+from labelsieve.rpc.messages import from_message, to_message, unpack
+from labelsieve.v1 import (
+    clip_pb2,
+    clip_pb2_grpc,
+    common_pb2,
+    embedding_pb2,
+    similarity_pb2,
+    similarity_pb2_grpc,
+)
+
+
+class RemoteModel:
+    """The calls that ClipScoring and Similarity share.
+
+    It stays with the model that first answered, and refuses a later answer from any other.
+    """
+
+    def __init__(self, connection: Connection, stub: Any) -> None:
+        self._connection = connection
+        self._stub = stub
+
+    @cached_property
+    def info(self) -> common_pb2.InfoResponse:
+        """The service's model, engine, device and limits."""
+        return self._connection.call(self._stub.Info, common_pb2.InfoRequest())
+
+    @property
+    def model(self) -> ModelId:
+        """The embedding space that the service works in."""
+        return from_message(self.info.model, ModelId)
+
+    def expect(self, name: str | None) -> None:
+        """Check that the service answers, and that it runs the model `name` if one is given."""
+        served = self.info.model.name
+        if name and canonical_name(name) != served:
+            raise PreconditionError(
+                f"the server at {self._connection.address} runs {served}, not "
+                f"{canonical_name(name)}: leave the model out, or start a server on it"
+            )
+
+    def embed_images(
+        self, images: Sequence[bytes], *, views: int = 0, seed: int = 0
+    ) -> tuple[NDArray[np.float16], list[str]]:
+        """Unit embeddings [images, (views,) dimensions], and each image's error or ""."""
+        request = embedding_pb2.EmbedImagesRequest(images=images, views=views, seed=seed)
+        response = self._connection.call(self._stub.EmbedImages, request)
+        self._check_model(response.model)
+        shape = (len(images), views, None) if views else (len(images), None)
+        return unpack(response.embeddings, np.float16, shape, "embeddings"), list(response.errors)
+
+    def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Unit embeddings [texts, dimensions]."""
+        request = embedding_pb2.EmbedTextsRequest(texts=texts)
+        response = self._connection.call(self._stub.EmbedTexts, request)
+        self._check_model(response.model)
+        return unpack(response.embeddings, np.float32, (len(texts), None), "embeddings")
+
+    def embed_classes(self, source: ClassList | str) -> embedding_pb2.EmbedClassesResponse:
+        """The classifier for a list of classes, or for the tuned model of this name."""
+        request = embedding_pb2.EmbedClassesRequest(**_source(source))
+        response = self._connection.call(self._stub.EmbedClasses, request)
+        self._check_model(response.embeddings.model)
+        return response
+
+    def _check_model(self, answered: common_pb2.ModelId) -> None:
+        if answered != self.info.model:
+            raise PreconditionError(
+                f"{self._connection.address} answered with {self.info.model.name} and then with "
+                f"another model ({answered.name}): start every replica on the same one"
+            )
+
+
+class RemoteClip(RemoteModel):
+    """Calls ClipScoring."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection, clip_pb2_grpc.ClipScoringStub(connection.channel))
+
+    def score_images(
+        self, images: Sequence[bytes], source: ClassList | str
+    ) -> clip_pb2.ScoreImagesResponse:
+        """Macro and micro logits against a list of classes, or the tuned model of this name."""
+        request = clip_pb2.ScoreImagesRequest(images=images, **_source(source))
+        return self._connection.call(self._stub.ScoreImages, request)
+
+
+class RemoteSimilarity(RemoteModel):
+    """Calls Similarity."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection, similarity_pb2_grpc.SimilarityStub(connection.channel))
+
+    def match_pairs(
+        self,
+        images: Sequence[bytes],
+        texts: Sequence[str],
+        pairs: Sequence[tuple[int, int]],
+        *,
+        head: similarity_pb2.Head.ValueType = similarity_pb2.HEAD_MATCHING,
+    ) -> tuple[NDArray[np.float32], list[str]]:
+        """A score for each (image position, text position), and each image's error or ""."""
+        request = similarity_pb2.MatchPairsRequest(
+            images=images,
+            texts=texts,
+            pairs=[similarity_pb2.Pair(image=image, text=text) for image, text in pairs],
+            head=head,
+        )
+        response = self._connection.call(self._stub.MatchPairs, request)
+        return unpack(response.scores, np.float32, (len(pairs),), "scores"), list(response.errors)
+
+
+def _source(source: ClassList | str) -> dict[str, Any]:
+    if isinstance(source, str):
+        return {"tuned_model": source}
+    return {"classes": to_message(source, common_pb2.ClassList)}

@@ -1,0 +1,129 @@
+"""The caller of the Screening service."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import Evidence, Findings, ModelId, ModelView, Overview, Posterior
+from labelsieve.domain.partition import PAPER_TEXT, Partition, PartitionOptions
+from labelsieve.remote.screening_messages import join, join_posterior, pack_views, row_slices
+from labelsieve.rpc.connection import Connection
+from labelsieve.rpc.messages import from_message, pack, pack_classes, to_message, unpack
+from labelsieve.v1 import common_pb2, screening_pb2_grpc
+from labelsieve.v1 import screening_pb2 as pb
+
+
+class RemoteScreening:
+    """Calls Screening."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._stub = screening_pb2_grpc.ScreeningStub(connection.channel)
+
+    def audit(
+        self, evidence: Evidence, *, save_profile: str = "", preliminary: bool = False
+    ) -> Findings:
+        """Learn from a whole data set and score every row, saving a profile if one is named.
+
+        The metrics leave out a `preliminary` audit, which another will follow.
+        """
+        parts = self._connection.stream(
+            self._stub.Audit, lambda: _audit_requests(evidence, save_profile, preliminary), list
+        )
+        return Findings(
+            posterior=join_posterior([part.posterior for part in parts]),
+            gmm_segment=join([part.gmm_segment for part in parts], np.uint8),
+            needs_verifier=join([part.needs_verifier for part in parts], np.bool_),
+            duplicate_group=join([part.duplicate_group for part in parts], np.int32),
+            outlier=join([part.outlier for part in parts], np.bool_),
+            overview=from_message(parts[-1].overview, Overview),
+        )
+
+    def describe_profile(self, name: str) -> tuple[ClassList, list[ModelId]]:
+        """A profile's classes, and its models: CLIP, then the verifier if its audit had one."""
+        request = pb.DescribeProfileRequest(profile=name)
+        response = self._connection.call(self._stub.DescribeProfile, request)
+        models = [from_message(model, ModelId) for model in response.models]
+        return from_message(response.classes, ClassList), models
+
+    def score(
+        self, labels: NDArray[np.int32], views: Sequence[ModelView], *, profile: str = ""
+    ) -> Posterior:
+        """Score each row on its own, against a profile or else the views' class embeddings."""
+        request = pb.ScoreRequest(
+            labels=pack(labels.astype(np.int32)),
+            models=[pack_classes(view.classes) for view in views],
+            views=pack_views(views, slice(0, len(labels))),
+            profile=profile,
+        )
+        return join_posterior([self._connection.call(self._stub.Score, request).posterior])
+
+    def partition(
+        self,
+        macro: NDArray[np.floating],
+        micro: NDArray[np.floating],
+        labels: NDArray[np.integer],
+        *,
+        history: Sequence[NDArray[np.float32]] = (),
+        options: PartitionOptions = PAPER_TEXT,
+    ) -> Partition:
+        """SRR's screening of logits [rows, classes]. `history` holds earlier `Partition.losses`."""
+        earlier = np.array(history, np.float32).reshape(len(history), len(labels)).T
+
+        def requests() -> Iterator[pb.PartitionRequest]:
+            for rows in row_slices(len(labels), 8 * macro.shape[1]):
+                yield pb.PartitionRequest(
+                    labels=pack(labels[rows].astype(np.int32)),
+                    macro=pack(macro[rows].astype(np.float32)),
+                    micro=pack(micro[rows].astype(np.float32)),
+                    history=pack(earlier[rows]),
+                    options=to_message(options, pb.PartitionOptions),
+                )
+
+        parts = self._connection.stream(self._stub.Partition, requests, list)
+        return Partition(
+            losses=join([part.losses for part in parts], np.float32),
+            clean_probability=join([part.clean_probability for part in parts], np.float32),
+            segment=join([part.segment for part in parts], np.uint8),
+            rectified=join([part.rectified for part in parts], np.float32, 2),
+        )
+
+    def rescreen(
+        self, similarities: NDArray[np.floating], *, options: PartitionOptions = PAPER_TEXT
+    ) -> NDArray[np.float32]:
+        """SRR's quality score of each row, 0 to 1, from a verifier's similarities."""
+        request = pb.RescreenRequest(
+            similarities=pack(similarities.astype(np.float32)),
+            options=to_message(options, pb.PartitionOptions),
+        )
+        response = self._connection.call(self._stub.Rescreen, request)
+        return unpack(response.quality, np.float32, similarities.shape, "quality")
+
+
+def _audit_requests(
+    evidence: Evidence, save_profile: str, preliminary: bool
+) -> Iterator[pb.AuditRequest]:
+    answers = evidence.answers
+    yield pb.AuditRequest(
+        header=pb.AuditHeader(
+            classes=to_message(evidence.classes, common_pb2.ClassList),
+            models=[pack_classes(view.classes) for view in evidence.views],
+            save_profile=save_profile,
+            preliminary=preliminary,
+            answer_rows=pack(answers.rows.astype(np.int32)),
+            answer_labels=pack(answers.labels.astype(np.int32)),
+            answer_yes=pack(answers.yes.astype(np.bool_)),
+        )
+    )
+    row_bytes = 16 + sum(2 * view.classes.macro.shape[1] for view in evidence.views)
+    for rows in row_slices(len(evidence.labels), row_bytes):
+        yield pb.AuditRequest(
+            rows=pb.AuditRows(
+                labels=pack(evidence.labels[rows].astype(np.int32)),
+                splits=pack(evidence.splits[rows].astype(np.uint8)),
+                keys=pack(evidence.keys[rows].astype(np.uint64)),
+                views=pack_views(evidence.views, rows),
+            )
+        )

@@ -1,0 +1,95 @@
+"""Conversions between Screening's messages and the records of `formats.evidence`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsieve.domain.evidence import NO_LABEL, ClassEmbeddings, ModelView, Posterior
+from labelsieve.errors import InputError
+from labelsieve.rpc.messages import pack, unpack
+from labelsieve.v1 import common_pb2, screening_pb2
+
+MESSAGE_BYTES = 2 << 20
+
+
+def row_slices(rows: int, row_bytes: int) -> Iterator[slice]:
+    """Cut `rows` rows into messages of about `MESSAGE_BYTES`. There is always at least one."""
+    step = max(1, MESSAGE_BYTES // row_bytes)
+    for start in range(0, max(rows, 1), step):
+        yield slice(start, min(start + step, rows))
+
+
+def join(tensors: Sequence[common_pb2.Tensor], dtype: type, dimensions: int = 1) -> NDArray[Any]:
+    """The parts of a streamed result as one array."""
+    shape = (None,) * dimensions
+    return np.concatenate([unpack(part, dtype, shape, "result", finite=False) for part in tensors])
+
+
+def unpack_indices(
+    tensor: common_pb2.Tensor, name: str, allowed: range, size: int | None = None
+) -> NDArray[np.int32]:
+    """A message as a list of indices, each of which is in `allowed`."""
+    indices = unpack(tensor, np.int32, (size,), name)
+    outside = indices[(indices < allowed.start) | (indices >= allowed.stop)]
+    if len(outside):
+        raise InputError(
+            f"{name} holds {outside[0]}, which is outside {allowed.start} to {allowed.stop - 1}"
+        )
+    return indices
+
+
+def unpack_labels(tensor: common_pb2.Tensor, classes: int) -> NDArray[np.int32]:
+    """A message as class indices or `NO_LABEL`."""
+    return unpack_indices(tensor, "labels", range(NO_LABEL, classes))
+
+
+def pack_views(views: Sequence[ModelView], rows: slice) -> list[screening_pb2.RowEmbeddings]:
+    """What each model saw of a run of rows."""
+    packed = []
+    for view in views:
+        seen = slice(*np.searchsorted(view.rows, [rows.start, rows.stop]))
+        packed.append(
+            screening_pb2.RowEmbeddings(
+                rows=pack((view.rows[seen] - rows.start).astype(np.int32)),
+                embeddings=pack(view.embeddings[seen].astype(np.float16, copy=False)),
+            )
+        )
+    return packed
+
+
+def unpack_views(
+    messages: Sequence[screening_pb2.RowEmbeddings], models: Sequence[ClassEmbeddings], rows: int
+) -> list[ModelView]:
+    """What each model saw of a message's `rows` rows."""
+    if len(messages) != len(models):
+        raise InputError(f"there are {len(messages)} views for {len(models)} models: send one each")
+    views = []
+    for message, model in zip(messages, models, strict=True):
+        seen = unpack_indices(message.rows, "a view's rows", range(rows))
+        if (np.diff(seen) <= 0).any():
+            raise InputError("a view's rows must ascend")
+        shape = len(seen), model.macro.shape[1]
+        embeddings = unpack(message.embeddings, np.float16, shape, "embeddings")
+        if (abs(np.linalg.norm(embeddings.astype(np.float32), axis=1) - 1) > 0.02).any():
+            raise InputError("every embedding must have unit length: leave out the failed images")
+        views.append(ModelView(model, seen, embeddings))
+    if len(views[0].rows) != rows:
+        raise InputError(f"the first view has {len(views[0].rows)} of {rows} rows: it needs all")
+    return views
+
+
+def pack_posterior(posterior: Posterior, rows: slice) -> screening_pb2.Posterior:
+    """The posterior of a run of rows as a message."""
+    return screening_pb2.Posterior(**{k: pack(v[rows]) for k, v in vars(posterior).items()})
+
+
+def join_posterior(parts: Sequence[screening_pb2.Posterior]) -> Posterior:
+    """The parts of a streamed posterior as one."""
+    return Posterior(
+        quality=join([part.quality for part in parts], np.float32),
+        segment=join([part.segment for part in parts], np.uint8),
+        candidates=join([part.candidates for part in parts], np.int32, 2),
+        probabilities=join([part.probabilities for part in parts], np.float32, 2),
+    )

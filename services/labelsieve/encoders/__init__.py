@@ -1,0 +1,1 @@
+"""Pixels and texts to embeddings: towers, engines and the GPU path."""

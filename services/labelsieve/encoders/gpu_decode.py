@@ -1,0 +1,147 @@
+"""Pictures to a batch of pixels on the GPU, with the results and refusals of the CPU path."""
+
+import contextlib
+import functools
+import io
+import itertools
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch._utils import _flatten_dense_tensors
+from torchvision.io import decode_jpeg
+
+from labelsieve.encoders.probes import photos
+from labelsieve.encoders.resample import resample
+from labelsieve.encoders.towers import inference
+from labelsieve.errors import InputError
+from labelsieve.images.decode import decode_to
+from labelsieve.images.jpeg import plain_jpeg_size
+from labelsieve.images.preprocess import Box, Decoded, Picture, Pixels, Preprocess
+from labelsieve.limits import LIMITS
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_SIDE = 128
+"""In a smaller JPEG, the decoders' ways of enlarging the colour planes would show."""
+_LONGEST_SIDE = 1600
+"""A larger JPEG is decoded at a fraction of its size by the CPU, sooner than whole by the GPU."""
+_SMALL_FILE = 16_384
+"""Handing a file of fewer bytes to another thread takes longer than decoding it."""
+
+_Part = tuple[list[Pixels], list[tuple[int, Box]]]
+"""Images [3, height, width], and for each view, which of them it is a box of."""
+
+
+class GpuDecoder:
+    """Plain JPEGs go to nvJPEG, and all else to `decode` on CPU threads beside it."""
+
+    def __init__(self, preprocess: Preprocess, device: str) -> None:
+        self._preprocess, self._device = preprocess, device
+        self._pool = ThreadPoolExecutor(joblib.cpu_count(), "decode")
+        self._local = threading.local()
+        self._nvjpeg = preprocess.fit != "longest"
+        if self._nvjpeg and not self._agrees_with_cpu():
+            log.warning("This GPU does not decode JPEGs as the CPU does, so the CPU decodes them")
+            self._nvjpeg = False
+
+    def __call__(self, pictures: Sequence[Picture]) -> Decoded:
+        """As `Preprocess.batch`, with the pixels on the device."""
+        sizes = {n: size for n, p in enumerate(pictures) if (size := self._gpu_size(p.data))}
+        elsewhere: dict[int, Future[_Part | str]] = {
+            n: self._pool.submit(self._on_cpu, picture)
+            for n, picture in enumerate(pictures)
+            if n not in sizes and len(picture.data) > _SMALL_FILE
+        }
+        with inference(self._device), self._own_stream():
+            decoded = dict(zip(sizes, self._jpegs([pictures[n].data for n in sizes]), strict=True))
+            on_gpu = {n: image for n, image in decoded.items() if image is not None}
+            on_cpu: list[Pixels] = []
+            views: list[tuple[int, Box]] = []
+            errors, places = [""] * len(pictures), dict(zip(on_gpu, itertools.count()))
+            for n, picture in enumerate(pictures):
+                if n in on_gpu:
+                    views += [(places[n], b) for b in self._preprocess.boxes(picture, *sizes[n])]
+                    continue
+                part = elsewhere[n].result() if n in elsewhere else self._on_cpu(picture)
+                if isinstance(part, str):
+                    errors[n] = part
+                else:
+                    views += [(len(on_gpu) + len(on_cpu) + which, box) for which, box in part[1]]
+                    on_cpu += part[0]
+            return Decoded(self._resized(list(on_gpu.values()), on_cpu, views), errors)
+
+    def _gpu_size(self, data: bytes) -> tuple[int, int] | None:
+        size = self._nvjpeg and len(data) <= LIMITS["image_bytes"] and plain_jpeg_size(data)
+        return size if size and min(size) >= _SHORTEST_SIDE and max(size) <= _LONGEST_SIDE else None
+
+    def _jpegs(self, files: list[bytes]) -> Sequence[Tensor | None]:
+        """Each file as [3, height, width], or None. One bad file fails a call, so halve it."""
+        if not files:
+            return []
+        joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)
+        try:
+            return decode_jpeg(list(joined.split(list(map(len, files)))), "RGB", self._device)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError:
+            half = len(files) // 2
+            return [*self._jpegs(files[:half]), *self._jpegs(files[half:])] if half else [None]
+
+    def _on_cpu(self, picture: Picture) -> _Part | str:
+        part = functools.partial(self._part, picture)
+        try:
+            return decode_to(picture.data, part, min_side=self._preprocess.min_side(picture))
+        except InputError as error:
+            return str(error)
+
+    def _part(self, picture: Picture, image: Image.Image) -> _Part:
+        """A small image as it is, for the GPU to enlarge; a large one at its final size."""
+        preprocess = self._preprocess
+        if max(image.size) <= preprocess.width and preprocess.fit != "longest":
+            boxes = preprocess.boxes(picture, *image.size)
+            return [np.asarray(image).transpose(2, 0, 1)], [(0, box) for box in boxes]
+        views = preprocess.views(picture, image).transpose(0, 3, 1, 2)
+        whole = 0, 0, preprocess.width, preprocess.height
+        return list(views), [(n, whole) for n in range(len(views))]
+
+    def _resized(
+        self, on_gpu: list[Tensor], on_cpu: list[Pixels], views: list[tuple[int, Box]]
+    ) -> Tensor:
+        if not views:
+            return torch.zeros(0)
+        parts = list(on_gpu)
+        if on_cpu:
+            parts.append(torch.from_numpy(np.concatenate(on_cpu, axis=None)).to(self._device))
+        images: list[Tensor | Pixels] = [*on_gpu, *on_cpu]
+        sizes = np.array([(image.shape[2], image.shape[1]) for image in images])
+        sources, boxes = [source for source, _ in views], np.array([box for _, box in views], float)
+        flat = _flatten_dense_tensors(parts)  # One call, so the GIL changes hands once.
+        pixels = resample(flat, sizes, sources, boxes, self._preprocess)
+        if pixels.is_cuda:  # The images may be freed, and the pixels read, on other streams.
+            torch.cuda.current_stream().synchronize()
+        return pixels
+
+    @contextlib.contextmanager
+    def _own_stream(self) -> Iterator[None]:
+        """Lets one thread's decoding overlap with the encoder, which is on the default stream."""
+        if not hasattr(self._local, "stream"):
+            self._local.stream = torch.cuda.Stream() if self._device == "cuda" else None
+        with torch.cuda.stream(self._local.stream):
+            yield
+
+    def _agrees_with_cpu(self) -> bool:
+        pictures = []
+        for photo, mode in zip(photos(), ("RGB", "L"), strict=True):
+            photo.convert(mode).save(file := io.BytesIO(), "JPEG")
+            pictures.append(Picture(file.getvalue()))
+        if any(image is None for image in self._jpegs([picture.data for picture in pictures])):
+            return False
+        ours, theirs = self(pictures).pixels.cpu().numpy(), self._preprocess.batch(pictures).pixels
+        return bool(np.abs(ours.astype(int) - theirs).mean() < 2)

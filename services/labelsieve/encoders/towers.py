@@ -1,0 +1,83 @@
+"""What every kind of model offers once it is loaded in torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from labelsieve.domain.evidence import ModelId
+from labelsieve.images.preprocess import Preprocess
+
+
+class Towers(ABC):
+    """A frozen image-text model in float32."""
+
+    id: ModelId
+    preprocess: Preprocess
+    logit_scale: float
+    logit_bias: float | None = None
+    """With `logit_scale`, makes a cosine the logit of a match, in a model that was trained so."""
+    visual: nn.Module
+    """Normalised pixels [images, 3, height, width] to embeddings, not of unit length."""
+
+    @property
+    @abstractmethod
+    def tokenizer(self) -> Any:
+        """The model's own tokenizer, which may be loaded on first use."""
+
+    @abstractmethod
+    def embed_texts(
+        self, texts: Sequence[str], device: str
+    ) -> tuple[NDArray[np.float32], list[bool]]:
+        """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
+
+
+class ImageEncoder(nn.Module):
+    """uint8 pixels [images, height, width, 3] to unit embeddings, by way of `visual`."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, visual: nn.Module, preprocess: Preprocess) -> None:
+        super().__init__()
+        self.visual = visual
+        self.register_buffer("mean", torch.tensor(preprocess.mean).view(3, 1, 1) * 255)
+        self.register_buffer("std", torch.tensor(preprocess.std).view(3, 1, 1) * 255)
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """What `visual` takes."""
+        return (pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The float32 embeddings [images, dimensions]."""
+        return nn.functional.normalize(self.visual(self.normalise(pixels)).float(), dim=-1)
+
+
+class _OneDnnLinear(TorchFunctionMode):
+    """Gives float32 linear layers to oneDNN, as torch's default, MKL, is half as fast on AMD."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func is nn.functional.linear and args[0].is_cpu and args[0].dtype == torch.float32:
+            return func(args[0].to_mkldnn(), *args[1:], **(kwargs or {})).to_dense()
+        return func(*args, **(kwargs or {}))
+
+
+@contextmanager
+def inference(device: str) -> Iterator[None]:
+    """Take no gradients, and report a full GPU as the `MemoryError` that splits a batch."""
+    one_dnn = device == "cpu" and torch.backends.mkldnn.is_available()
+    try:
+        with torch.no_grad(), _OneDnnLinear() if one_dnn else nullcontext():
+            yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
+            raise MemoryError(str(error)) from None
+        raise

@@ -1,1 +1,0 @@
-"""What labelsieve stores and passes between its parts. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""Bytes to pixels to embeddings: decoding, model loading and engines."""
