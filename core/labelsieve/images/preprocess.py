@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,10 @@ from labelsieve.images.decode import decode_to
 
 Box = tuple[float, float, float, float]
 Pixels = NDArray[np.uint8]
+T = TypeVar("T")
+
+WHOLE: Box = (0, 0, 1, 1)
+"""The region that is all of an image."""
 
 _VERSION = 1
 """Raise this when the same bytes come to give other pixels, so that caches are not reused."""
@@ -29,6 +33,8 @@ class Picture(NamedTuple):
     data: bytes
     views: int = 0
     seed: int = 0
+    region: Box = WHOLE
+    """The part to use: left, top, right and bottom, as fractions of the upright image."""
 
 
 class Decoded(NamedTuple):
@@ -71,13 +77,19 @@ class Preprocess(BaseModel):
 
     def pixels(self, picture: Picture) -> Pixels:
         """The input [max(views, 1), height, width, 3]. Raises `InputError` for a bad file."""
-        views = functools.partial(self.views, picture)
-        return decode_to(picture.data, views, min_side=self.min_side(picture))
+        return self.decode(picture, functools.partial(self.views, picture))
 
-    def min_side(self, picture: Picture) -> int:
-        """How far decoding may shrink an image before a view would lack detail."""
-        side = max(self.height, self.width)
-        return math.ceil(side / math.sqrt(_VIEW_AREA[0])) if picture.views else side
+    def decode(self, picture: Picture, shrink: Callable[[Image.Image], T]) -> T:
+        """`shrink` of the picture's region, decoded at a size that gives each view its detail."""
+        left, top, right, bottom = region = picture.region
+        if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+            raise InputError(
+                f"the region ({left:g}, {top:g}, {right:g}, {bottom:g}) is empty or outside the "
+                "image: give left, top, right and bottom as fractions from 0 to 1"
+            )
+        share = min(right - left, bottom - top) * (math.sqrt(_VIEW_AREA[0]) if picture.views else 1)
+        min_side = math.ceil(max(self.height, self.width) / max(share, 1e-6))
+        return decode_to(picture.data, lambda image: shrink(crop(image, region)), min_side=min_side)
 
     def views(self, picture: Picture, image: Image.Image) -> Pixels:
         """As `pixels`, from the decoded image."""
@@ -136,6 +148,15 @@ class Preprocess(BaseModel):
     def _resized(self, image: Image.Image, box: Box, size: tuple[int, int]) -> Image.Image:
         # Far beyond the input's size, averaging blocks first is faster and looks the same.
         return image.resize(size, Image.Resampling[self.filter.upper()], box, reducing_gap=4)
+
+
+def crop(image: Image.Image, region: Box) -> Image.Image:
+    """A region of an image, to the nearest pixel, and of one pixel at least."""
+    if region == WHOLE:
+        return image
+    left, top, right, bottom = (round(x * n) for x, n in zip(region, image.size * 2, strict=True))
+    left, top = min(left, image.width - 1), min(top, image.height - 1)
+    return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
 
 
 def random_box(width: int, height: int, rng: np.random.Generator) -> Box | None:

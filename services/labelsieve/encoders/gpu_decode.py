@@ -21,9 +21,8 @@ from labelsieve.encoders.probes import photos
 from labelsieve.encoders.resample import resample
 from labelsieve.encoders.towers import inference
 from labelsieve.errors import InputError
-from labelsieve.images.decode import decode_to
 from labelsieve.images.jpeg import plain_jpeg_size
-from labelsieve.images.preprocess import Box, Decoded, Picture, Pixels, Preprocess
+from labelsieve.images.preprocess import WHOLE, Box, Decoded, Picture, Pixels, Preprocess
 from labelsieve.limits import LIMITS
 
 log = logging.getLogger(__name__)
@@ -53,7 +52,7 @@ class GpuDecoder:
 
     def __call__(self, pictures: Sequence[Picture]) -> Decoded:
         """As `Preprocess.batch`, with the pixels on the device."""
-        sizes = {n: size for n, p in enumerate(pictures) if (size := self._gpu_size(p.data))}
+        sizes = {n: size for n, p in enumerate(pictures) if (size := self._gpu_size(p))}
         elsewhere: dict[int, Future[_Part | str]] = {
             n: self._pool.submit(self._on_cpu, picture)
             for n, picture in enumerate(pictures)
@@ -77,8 +76,9 @@ class GpuDecoder:
                     on_cpu += part[0]
             return Decoded(self._resized(list(on_gpu.values()), on_cpu, views), errors)
 
-    def _gpu_size(self, data: bytes) -> tuple[int, int] | None:
-        size = self._nvjpeg and len(data) <= LIMITS["image_bytes"] and plain_jpeg_size(data)
+    def _gpu_size(self, picture: Picture) -> tuple[int, int] | None:
+        fits = picture.region == WHOLE and len(picture.data) <= LIMITS["image_bytes"]
+        size = self._nvjpeg and fits and plain_jpeg_size(picture.data)
         return size if size and min(size) >= _SHORTEST_SIDE and max(size) <= _LONGEST_SIDE else None
 
     def _jpegs(self, files: list[bytes]) -> Sequence[Tensor | None]:
@@ -95,9 +95,8 @@ class GpuDecoder:
             return [*self._jpegs(files[:half]), *self._jpegs(files[half:])] if half else [None]
 
     def _on_cpu(self, picture: Picture) -> _Part | str:
-        part = functools.partial(self._part, picture)
         try:
-            return decode_to(picture.data, part, min_side=self._preprocess.min_side(picture))
+            return self._preprocess.decode(picture, functools.partial(self._part, picture))
         except InputError as error:
             return str(error)
 
