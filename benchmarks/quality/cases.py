@@ -99,16 +99,16 @@ def _noisy(labelled: data.LabelledSet, setting: Setting, seed: int, points: NDAr
 
 def _fine_grained(view: ModelView, truth: data.Labels, rng: np.random.Generator) -> ModelView:
     """Pull the classes together in families of five, and give a third of them another's name."""
-    points, count = view.embeddings.astype(np.float32), len(view.classes.macro)
+    points, count = view.embeddings.astype(np.float32), len(view.prompts.macro)
     families, misread = rng.permutation(count) // 5, rng.permutation(count)[: count // 3]
     names = np.arange(count)
     names[misread] = np.roll(misread, 1)
     same = families[:, None] == families
     pull = 0.4 * np.eye(count) + 0.6 * same / same.sum(axis=1, keepdims=True)
     means = np.stack([points[truth == c].mean(axis=0) for c in range(count)])
-    macro, micro = (data.unit(pull @ t[names]) for t in (view.classes.macro, view.classes.micro))
+    macro, micro = (data.unit(pull @ t[names]) for t in (view.prompts.macro, view.prompts.micro))
     moved = data.unit(points + (pull @ means - means)[truth]).astype(np.float16)
-    return ModelView(replace(view.classes, macro=macro, micro=micro), view.rows, moved)
+    return ModelView(replace(view.prompts, macro=macro, micro=micro), view.rows, moved)
 
 
 def _cluttered(view: ModelView, truth: data.Labels, rng: np.random.Generator) -> ModelView:
@@ -128,9 +128,9 @@ def _faint(view: ModelView, truth: data.Labels, rng: np.random.Generator) -> Mod
 
 def _nameless(view: ModelView, truth: data.Labels, rng: np.random.Generator) -> ModelView:
     """Replace the prompts' embeddings with ones that say nothing of the classes."""
-    macro = view.classes.macro
+    macro = view.prompts.macro
     random = data.unit(macro.mean(axis=0) + 0.2 * data.unit(rng.normal(size=macro.shape)))
-    return replace(view, classes=replace(view.classes, macro=random, micro=random))
+    return replace(view, prompts=replace(view.prompts, macro=random, micro=random))
 
 
 _SPOILERS = {

@@ -19,7 +19,7 @@ def as_scanned(evidence: Evidence) -> Audit:
     if not verifiers:
         return fit(evidence)
     seen = audit(replace(evidence, views=(clip,))).needs_verifier[verifiers[0].rows]
-    view = ModelView(verifiers[0].classes, verifiers[0].rows[seen], verifiers[0].embeddings[seen])
+    view = ModelView(verifiers[0].prompts, verifiers[0].rows[seen], verifiers[0].embeddings[seen])
     return fit(with_verifier(evidence, view))
 
 
@@ -46,7 +46,7 @@ class Outcome:
         """Run every method. None of them sees `truth`."""
         result = as_scanned(evidence) if cascade else fit(evidence)
         posterior, views = result.findings().posterior, result.table.evidence.views
-        logits = np.mean([view.classes.logits(view.embeddings) for view in evidence.views], axis=0)
+        logits = np.mean([view.prompts.logits(view.embeddings) for view in evidence.views], axis=0)
         history = np.zeros((len(truth), 0))
         gmm = srr.partition(*logits, evidence.labels, history=history, options=RELEASED_CODE)
         return cls(

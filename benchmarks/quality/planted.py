@@ -70,11 +70,11 @@ def _pairs(labelled: data.LabelledSet, seed: int) -> Iterator[Trial]:
     labels[(labels == split) & (rng.random(len(labels)) < 0.5)] = count
     evidence, names = labelled.evidence(labels, CLIP), [*labelled.classes.labels, "twin"]
     view, twinned = evidence.views[0], [*range(count), split]
-    prompts = {key: getattr(view.classes, key)[twinned] for key in ("macro", "micro", "bias")}
+    prompts = {key: getattr(view.prompts, key)[twinned] for key in ("macro", "micro", "bias")}
     evidence = replace(
         evidence,
         classes=ClassList(classes=tuple(ClassSpec(label=name) for name in names)),
-        views=(replace(view, classes=replace(view.classes, **prompts)),),
+        views=(replace(view, prompts=replace(view.prompts, **prompts)),),
     )
     pairs = audit(evidence).overview.confused_pairs
     confused = {(pair.label, pair.suggested) for pair in pairs if not pair.same_class}
@@ -94,5 +94,5 @@ def _add(evidence: Evidence, embeddings: NDArray[np.float16], seed: int) -> Evid
         ],
         splits=np.r_[evidence.splits, np.zeros(more, np.uint8)],
         keys=np.r_[evidence.keys, rng.integers(2**64, size=more, dtype=np.uint64)],
-        views=(ModelView(view.classes, rows, np.vstack([view.embeddings, embeddings])),),
+        views=(ModelView(view.prompts, rows, np.vstack([view.embeddings, embeddings])),),
     )

@@ -33,7 +33,7 @@ def run(folder: Path, models: tuple[str, ...]) -> None:
         new = _take(evidence, held)
         profiles = (
             as_scanned(_take(evidence, ~held)).profile(),
-            Profile.assumed([view.classes for view in new.views]),
+            Profile.assumed([view.prompts for view in new.views]),
         )
         qualities = [as_scanned(evidence).findings().posterior.quality[held]]
         qualities += [score(new.labels, new.views, profile).quality for profile in profiles]
@@ -43,6 +43,6 @@ def run(folder: Path, models: tuple[str, ...]) -> None:
 
 def _take(evidence: Evidence, rows: np.ndarray) -> Evidence:
     kept = np.arange(rows.sum(), dtype=np.int32)
-    views = tuple(ModelView(view.classes, kept, view.embeddings[rows]) for view in evidence.views)
+    views = tuple(ModelView(view.prompts, kept, view.embeddings[rows]) for view in evidence.views)
     columns = {name: getattr(evidence, name)[rows] for name in ("labels", "splits", "keys")}
     return replace(evidence, views=views, **columns)

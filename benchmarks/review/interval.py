@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.review.simulation import Round, reseeded, simulate
-from labelsieve.domain.evidence import NO_LABEL
+from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.review.estimate import estimate_errors
 
 ROWS_A_CLASS = {"cifar10n": 100, "eurosat": 100, "caltech": 8, "steel": 50}

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.data import Labels
 from benchmarks.quality.methods import as_scanned
-from labelsieve.artifacts.answers import Answer, as_evidence, key_text, verdicts_in_force
+from labelsieve.artifacts.answers import Answer, as_evidence, in_force, key_text
 from labelsieve.domain.evidence import Evidence, Findings
 from labelsieve.inference.audit import audit
 from labelsieve.review.questions import choose
@@ -37,7 +37,7 @@ def simulate(evidence: Evidence, truth: Labels, questions: int, sheet: int) -> I
     if len(evidence.views) > 1:  # The verifier has seen only the rows that a scan would send it.
         evidence = as_scanned(evidence).table.evidence
     while True:
-        verdicts = verdicts_in_force(answers, evidence.classes)
+        verdicts = in_force(answers, evidence.classes)
         evidence = replace(evidence, answers=as_evidence(verdicts, evidence.keys))
         findings = audit(evidence)
         beliefs = standing_of(evidence, findings, verdicts)

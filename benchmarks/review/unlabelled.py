@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks.review.simulation import reseeded, simulate
 from benchmarks.tuning import common
-from labelsieve.domain.evidence import NO_LABEL, Evidence
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import Evidence
 from labelsieve.trainer import fast, hvl_fast
 from labelsieve.trainer.beliefs import Beliefs
 from labelsieve.trainer.session import Session

@@ -8,7 +8,8 @@ from scipy.special import softmax
 
 from benchmarks.data import SETS, LabelledSet, Labels
 from benchmarks.tuning import common
-from labelsieve.domain.evidence import NO_LABEL, Answers, ClassEmbeddings, Evidence
+from labelsieve.domain.annotations import NO_LABEL, Annotations
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence
 from labelsieve.trainer import fast, hvl_fast, hvl_paper
 from labelsieve.trainer.beliefs import Beliefs, mean_logits, verdict_masks
 from labelsieve.trainer.session import Session
@@ -38,8 +39,8 @@ def balanced_proposals(logits: np.ndarray) -> Labels:
 def linear_probe(evidence: Evidence, clip_scale: float) -> ClassEmbeddings:
     """The paper's estimator on frozen embeddings, with Eq. 8's cosines times `clip_scale`."""
     clip = evidence.views[0]
-    images, scale = torch.tensor(clip.embeddings).float(), clip.classes.logit_scale
-    head = torch.tensor((clip.classes.macro + clip.classes.micro) / 2).requires_grad_()
+    images, scale = torch.tensor(clip.embeddings).float(), clip.prompts.logit_scale
+    head = torch.tensor((clip.prompts.macro + clip.prompts.micro) / 2).requires_grad_()
     prior, optimizer = clip_scale * images @ head.detach().T, torch.optim.AdamW([head], 1e-3)
     possible, verified = map(torch.from_numpy, verdict_masks(evidence.answers, *prior.shape))
     for _ in range(200):
@@ -48,7 +49,7 @@ def linear_probe(evidence: Evidence, clip_scale: float) -> ClassEmbeddings:
         optimizer.zero_grad()
         hvl_paper.risk(logits, weights, verified).backward()
         optimizer.step()
-    return replace(clip.classes, macro=head.detach().numpy(), micro=head.detach().numpy())
+    return replace(clip.prompts, macro=head.detach().numpy(), micro=head.detach().numpy())
 
 
 def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
@@ -65,22 +66,22 @@ def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
 
     evidence = unlabelled(train)
     clip = evidence.views[0]
-    proposals = balanced_proposals(mean_logits(clip.classes, clip.embeddings))
+    proposals = balanced_proposals(mean_logits(clip.prompts, clip.embeddings))
     yes, rows = proposals == train.truth, np.arange(len(train), dtype=np.int32)
-    careful = replace(evidence, answers=Answers(rows, proposals, yes))
+    careful = replace(evidence, answers=Annotations.answers(rows, proposals, yes))
     careless = replace(
-        evidence, answers=Answers(rows, proposals, yes ^ (rng.random(len(yes)) < 0.1))
+        evidence, answers=Annotations.answers(rows, proposals, yes ^ (rng.random(len(yes)) < 0.1))
     )
     classifiers = [
         tuned(evidence, common.certain(proposals, count)),
         tuned(unlabelled(train.take(yes)), common.certain(proposals[yes], count)),
-        linear_probe(careful, clip.classes.logit_scale),
+        linear_probe(careful, clip.prompts.logit_scale),
         linear_probe(careful, 1),
         tuned(careful, hvl_fast.infer(careful)),
         tuned(careless, hvl_fast.infer(careless)),
         tuned(evidence, common.certain(train.truth, count)),
     ]
-    zero_shot, *others = (common.accuracy(c, test, MODEL) for c in (clip.classes, *classifiers))
+    zero_shot, *others = (common.accuracy(c, test, MODEL) for c in (clip.prompts, *classifiers))
     return [zero_shot, 100 * yes.mean(), *others]
 
 

@@ -48,7 +48,7 @@ def main() -> None:
                     labels = KINDS[kind](train.truth, rate, seed)
                     cell[seed] = tuned_accuracy(train, labels, test, models, seed)
             common.print_row([name, kind, *row.mean(axis=1)])
-        zero_shot = common.accuracy(test.view("rn50").classes, test, "rn50")
+        zero_shot = common.accuracy(test.view("rn50").prompts, test, "rn50")
         clean = np.mean(
             [tuned_accuracy(t, t.truth, test, models, s) for s, t in enumerate(samples)]
         )

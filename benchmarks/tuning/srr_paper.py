@@ -82,7 +82,7 @@ VARIANTS: dict[str, Callable[..., Srr]] = {
 
 def similarities(verifier: ModelView, rows: Rows, classes: Rows) -> Floats:
     """SigLIP's cosines, of which the log-odds of its matching head are a linear function."""
-    return (verifier.embeddings[rows] * verifier.classes.micro[classes]).sum(axis=1)
+    return (verifier.embeddings[rows] * verifier.prompts.micro[classes]).sum(axis=1)
 
 
 def augmented(train: LabelledSet, connections: Connections, seed: int) -> np.ndarray:
@@ -118,7 +118,7 @@ def main() -> None:
             for kind, rate in noises:
                 training = VARIANTS[name](
                     ClassPrompts(common.text_tower("rn50"), train.classes),
-                    train.view("rn50").classes,
+                    train.view("rn50").prompts,
                     views,
                     KINDS[kind](train.truth, rate, options.seed),
                     RemoteScreening(connections.to("screening")),

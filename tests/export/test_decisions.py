@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import NO_LABEL, Answers, Evidence, Posterior, Segment
+from labelsieve.domain.annotations import NO_LABEL, Annotations
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import Evidence, Posterior, Segment
 from labelsieve.domain.items import Split
 from labelsieve.inference.decisions import decide
 
@@ -14,12 +15,13 @@ NONE, CLEAN, AMBIGUOUS, NOISY = Segment
 def outcome(segment, *, label=0, sure=0.95, split=Split.TRAIN, yes=(), no=(), **options):
     """What becomes of one row, for which the model suggests class 1 and then class 2."""
     asked = np.array([*no, *yes], np.int32)
-    answers = Answers(np.zeros_like(asked), asked, np.isin(asked, yes))
+    answers = Annotations.answers(np.zeros_like(asked), asked, np.isin(asked, yes))
     row = np.array([label], np.int32), np.array([split], np.uint8), np.zeros(1, np.uint64)
     posterior = Posterior(
         np.zeros(1), np.array([segment]), np.array([[1, 2]]), np.array([[sure, 0.99 - sure]])
     )
-    made = decide(Evidence(ClassList(), *row, (), answers), posterior, **options)
+    classes = ClassList(classes=tuple(ClassSpec(label=label) for label in "abcd"))
+    made = decide(Evidence(classes, *row, (), answers), posterior, **options)
     who = "person" if made.by_person[0] else "" if np.isnan(made.confidence[0]) else "model"
     return made.labels[0], who
 

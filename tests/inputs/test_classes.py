@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels, read_classes, resolve_classes
+from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.classes import ClassList, ClassSpec, describe, plain_words
-from labelsieve.domain.evidence import NO_LABEL
 from labelsieve.errors import InputError, LimitError
 from labelsieve.limits import LIMITS
 from tests.support.files import write

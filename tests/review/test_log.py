@@ -15,9 +15,9 @@ from labelsieve.artifacts.answers import (
     Answer,
     AnswerLog,
     as_evidence,
+    in_force,
     key_text,
     read_answers,
-    verdicts_in_force,
 )
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.errors import LabelsieveError, PreconditionError
@@ -39,24 +39,24 @@ def say(folder, *answer):
     return action
 
 
-def in_force(folder, keys=(1, 2, BIG), labels=("cat", "dog")):
+def standing(folder, keys=(1, 2, BIG), labels=("cat", "dog")):
     found = read_answers(folder, np.array(keys, np.uint64), classes(*labels))
     return [(r, labels[c], y) for r, c, y in zip(found.rows, found.labels, found.yes, strict=True)]
 
 
 def test_no_log_is_no_answers_and_reading_makes_none(tmp_path):
-    assert in_force(tmp_path) == []
+    assert standing(tmp_path) == []
     assert not list(tmp_path.iterdir())
 
 
 def test_answers_follow_images_and_labels_through_any_change(tmp_path):
     say(tmp_path, BIG, "dog", "yes")
     say(tmp_path, 1, "cat", "no")
-    assert in_force(tmp_path, keys=(BIG - 1, BIG, BIG), labels=("Dog", "emu")) == [
+    assert standing(tmp_path, keys=(BIG - 1, BIG, BIG), labels=("Dog", "emu")) == [
         (1, "Dog", True),
         (2, "Dog", True),
     ]
-    assert in_force(tmp_path) == [(0, "cat", False), (2, "dog", True)]
+    assert standing(tmp_path) == [(0, "cat", False), (2, "dog", True)]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_answers_follow_images_and_labels_through_any_change(tmp_path):
 def test_the_later_answer_holds(tmp_path, words, expected):
     for word in words.split():
         say(tmp_path, 1, *word.split(":"))
-    assert in_force(tmp_path) == expected
+    assert standing(tmp_path) == expected
 
 
 def test_undo_brings_back_what_the_answer_overruled(tmp_path):
@@ -81,7 +81,7 @@ def test_undo_brings_back_what_the_answer_overruled(tmp_path):
     slip = say(tmp_path, 1, "dog", "yes")
     before = (tmp_path / LOG).read_bytes()
     AnswerLog(tmp_path).append(Action(undoes=slip.id))
-    assert in_force(tmp_path) == [(0, "cat", True)]
+    assert standing(tmp_path) == [(0, "cat", True)]
     assert (tmp_path / LOG).read_bytes().startswith(before)
 
 
@@ -104,9 +104,9 @@ def test_a_kill_at_any_byte_loses_only_the_unfinished_action(tmp_path, monkeypat
         kept = [(0, "cat", True), (1, "cat", False)][
             : (size >= first - 1) + (size >= len(whole) - 1)
         ]
-        assert in_force(tmp_path) == kept
+        assert standing(tmp_path) == kept
         say(tmp_path, BIG, "dog", "yes")
-        assert in_force(tmp_path) == [*kept, (2, "dog", True)]
+        assert standing(tmp_path) == [*kept, (2, "dog", True)]
 
 
 def test_a_log_that_is_edited_under_an_open_view_loses_nothing(tmp_path):
@@ -116,7 +116,7 @@ def test_a_log_that_is_edited_under_an_open_view_loses_nothing(tmp_path):
     header, _, second = (tmp_path / LOG).read_bytes().splitlines(keepends=True)
     (tmp_path / LOG).write_bytes(header + second)
     view.append(Action(answers=[said(BIG, "dog", "yes")]))
-    assert in_force(tmp_path) == [(1, "cat", False), (2, "dog", True)]
+    assert standing(tmp_path) == [(1, "cat", False), (2, "dog", True)]
 
 
 def test_a_damaged_line_is_named_and_left_alone(tmp_path):
@@ -131,7 +131,7 @@ def test_a_damaged_line_is_named_and_left_alone(tmp_path):
 def test_a_newer_log_is_refused(tmp_path):
     (tmp_path / LOG).write_text('{"format": "labelsieve answers", "format_version": 2}\n')
     with pytest.raises(PreconditionError, match="upgrade"):
-        in_force(tmp_path)
+        standing(tmp_path)
 
 
 def test_an_answer_that_did_not_reach_the_disk_is_an_error_and_does_not_count(
@@ -144,7 +144,7 @@ def test_an_answer_that_did_not_reach_the_disk_is_an_error_and_does_not_count(
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(LabelsieveError, match="not saved"):
         say(tmp_path, 2, "cat", "yes")
-    assert in_force(tmp_path) == [(0, "cat", True)]
+    assert standing(tmp_path) == [(0, "cat", True)]
 
 
 def say_many(folder, first):
@@ -166,7 +166,7 @@ def test_processes_that_answer_at_once_lose_nothing(tmp_path):
         other.stdin.write(b"\n")
         other.stdin.flush()
         say_many(tmp_path, 0)
-    assert len(in_force(tmp_path, keys=range(50))) == 50
+    assert len(standing(tmp_path, keys=range(50))) == 50
 
 
 @given(
@@ -177,7 +177,7 @@ def test_processes_that_answer_at_once_lose_nothing(tmp_path):
     )
 )
 def test_no_history_gives_contradictory_evidence(history):
-    verdicts = verdicts_in_force([said(*answer) for answer in history], classes(*"abc"))
+    verdicts = in_force([said(*answer) for answer in history], classes(*"abc"))
     found = as_evidence(verdicts, np.arange(3, dtype=np.uint64))
     assert len(set(zip(found.rows, found.labels, strict=True))) == len(found.rows)
     assert len(set(found.rows[found.yes])) == found.yes.sum()

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labelsieve.artifacts.answers import Answer, key_text
+from labelsieve.domain.annotations import NO_LABEL, Kind
 from labelsieve.domain.classes import ClassList, ClassSpec
-from labelsieve.domain.evidence import NO_LABEL, Evidence, Findings, Overview, Posterior, Segment
+from labelsieve.domain.evidence import Evidence, Findings, Overview, Posterior, Segment
 from labelsieve.review.estimate import estimate_errors
 from labelsieve.review.questions import choose, choose_in_class, expected_gain
 from labelsieve.review.standing import standing_of
@@ -35,7 +36,10 @@ def beliefs_of(table, labels=None, verdicts=None, *, keys=None, kept=5):
     return standing_of(
         Evidence(classes, labels, np.zeros(rows, np.uint8), keys, ()),
         Findings(posterior, segment, nothing, np.full(rows, -1), nothing, Overview()),
-        {int(keys[row]): said for row, said in (verdicts or {}).items()},
+        {
+            int(keys[row]): {c: Kind[word.upper()] for c, word in said.items()}
+            for row, said in (verdicts or {}).items()
+        },
     )
 
 

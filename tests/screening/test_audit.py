@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labelsieve.domain.evidence import NO_LABEL, Segment
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import Segment
 from labelsieve.domain.items import Split
 from labelsieve.inference import table
 from labelsieve.inference.audit import audit, fit, score
@@ -36,8 +37,8 @@ def test_labels_that_no_model_can_see_are_not_flagged():
 def test_a_class_whose_name_is_misread_is_not_renamed():
     evidence, _ = world()
     view = evidence.views[0]
-    swapped = view.classes.macro[[1, 0, 2, 3, 4]]
-    view = replace(view, classes=replace(view.classes, macro=swapped, micro=swapped))
+    swapped = view.prompts.macro[[1, 0, 2, 3, 4]]
+    view = replace(view, prompts=replace(view.prompts, macro=swapped, micro=swapped))
     assert not audit(replace(evidence, views=(view,))).posterior.flagged.any()
 
 
@@ -48,7 +49,7 @@ def test_the_names_overrule_a_wrong_majority():
 
 def test_heavy_noise_on_overlapping_classes_is_not_taken_for_clean_labels():
     evidence, truth = world((100,) * 10, apart=0.5)
-    macro, micro = evidence.views[0].classes.logits(evidence.views[0].embeddings)
+    macro, micro = evidence.views[0].prompts.logits(evidence.views[0].embeddings)
     zero_shot = ((macro + micro).argmax(axis=1) != truth).mean()
     findings = audit(mislabel(evidence, 0.75))
     assert wrong(findings, truth) <= zero_shot
@@ -200,8 +201,8 @@ def test_a_profile_scores_new_rows_as_the_audit_scores_test_rows(seen):
 def test_answers_overrule_misleading_names():
     evidence, truth = world((30,) * 3, apart=1.5)
     view = evidence.views[0]
-    swapped = view.classes.macro[[1, 0, 2]]
-    view = replace(view, classes=replace(view.classes, macro=swapped, micro=swapped))
+    swapped = view.prompts.macro[[1, 0, 2]]
+    view = replace(view, prompts=replace(view.prompts, macro=swapped, micro=swapped))
     evidence = replace(evidence, labels=np.full_like(truth, NO_LABEL), views=(view,))
     asked = np.arange(0, 90, 6)
     assert wrong(audit(answer(evidence, asked, truth[asked], [True] * 15)), truth) <= 0.02

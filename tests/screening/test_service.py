@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from prometheus_client import REGISTRY
 
+from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.partition import RELEASED_CODE, PartitionOptions
 from labelsieve.errors import (
     AlreadyExistsError,
@@ -64,7 +65,7 @@ def test_a_profile_knows_classes_that_the_names_do_not(screening):
     screening.audit(evidence, save_profile="things")
     assert screening.describe_profile("things") == (
         evidence.classes,
-        [evidence.views[0].classes.model],
+        [evidence.views[0].model],
     )
     new, truth = world(names=False, seed=1)
     labels = mislabel(new, 0.2).labels
@@ -117,7 +118,7 @@ def first_view(evidence, **changes):
 
 
 def first_classes(evidence, **changes):
-    return first_view(evidence, classes=replace(evidence.views[0].classes, **changes))
+    return first_view(evidence, prompts=replace(evidence.views[0].prompts, **changes))
 
 
 NONSENSE = {
@@ -137,7 +138,9 @@ NONSENSE = {
     "the same two or more": lambda e: replace(e, views=(e.views[0], *world((1, 1))[0].views)),
     "answer_rows holds 200": lambda e: answer(e, [200], [0], [True]),
     "answer_labels holds 5": lambda e: answer(e, [0], [5], [True]),
-    "answer_yes has shape": lambda e: answer(e, [0], [0], []),
+    "answer_yes has shape": lambda e: replace(
+        e, answers=replace(Annotations.answers([0], [0], [True]), kinds=np.ones(2))
+    ),
     "no rows": lambda e: take(e, np.arange(0)),
 }
 
@@ -191,7 +194,7 @@ def test_only_final_scores_are_counted(screening, evidence):
 
 def test_the_papers_steps_are_served(screening, evidence, monkeypatch):
     monkeypatch.setattr(screening_messages, "MESSAGE_BYTES", 1000)
-    logits = evidence.views[0].classes.logits(evidence.views[0].embeddings)
+    logits = evidence.views[0].prompts.logits(evidence.views[0].embeddings)
     history = [screening.partition(*logits, evidence.labels, options=RELEASED_CODE).losses / 2]
     served = screening.partition(*logits, evidence.labels, history=history, options=RELEASED_CODE)
     direct = srr.partition(

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.classes import ClassList, ClassSpec
-from labelsieve.domain.evidence import Answers, ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
 
 
 def unit(vectors):
@@ -52,7 +53,7 @@ def take(evidence, rows):
     for old in evidence.views:
         seen = np.flatnonzero(np.isin(rows, old.rows)).astype(np.int32)
         embeddings = old.embeddings[np.searchsorted(old.rows, rows[seen])]
-        views.append(ModelView(old.classes, seen, embeddings))
+        views.append(ModelView(old.prompts, seen, embeddings))
     columns = (evidence.labels[rows], evidence.splits[rows], evidence.keys[rows])
     return Evidence(evidence.classes, *columns, tuple(views))
 
@@ -60,12 +61,14 @@ def take(evidence, rows):
 def verified(evidence, rows):
     """The evidence if the verifier saw only these rows."""
     clip, second = evidence.views
-    seen = ModelView(second.classes, second.rows[rows], second.embeddings[rows])
+    seen = ModelView(second.prompts, second.rows[rows], second.embeddings[rows])
     return replace(evidence, views=(clip, seen))
 
 
 def answer(evidence, rows, labels, yes):
-    answers = Answers(np.array(rows, np.int32), np.array(labels, np.int32), np.array(yes, bool))
+    answers = Annotations.answers(
+        np.array(rows, np.int32), np.array(labels, np.int32), np.array(yes, bool)
+    )
     return replace(evidence, answers=answers)
 
 

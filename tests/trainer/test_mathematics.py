@@ -9,8 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.classes import ClassList, ClassSpec
-from labelsieve.domain.evidence import Answers, ClassEmbeddings, Evidence, ModelId, ModelView
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
 from labelsieve.trainer import beliefs as beliefs_module
 from labelsieve.trainer import hvl_fast, hvl_paper, srr_paper
 from labelsieve.trainer.beliefs import Beliefs, classify, verdict_masks
@@ -51,7 +52,7 @@ def certain(labels, classes):
 
 def head(evidence, beliefs):
     witness, weights = fit_head(evidence.views[0], evidence.keys, beliefs)
-    return witness.classifier(weights, evidence.views[0].classes)
+    return witness.classifier(weights, evidence.views[0].prompts)
 
 
 def accuracy(classifier, test):
@@ -63,7 +64,9 @@ def asked(evidence, truth, *, wrong=0.0):
     rng = np.random.default_rng(1)
     labels = rng.integers(len(evidence.classes), size=len(truth)).astype(np.int32)
     yes = (labels == truth) ^ (rng.random(len(truth)) < wrong)
-    return replace(evidence, answers=Answers(np.arange(len(truth), dtype=np.int32), labels, yes))
+    return replace(
+        evidence, answers=Annotations.answers(np.arange(len(truth), dtype=np.int32), labels, yes)
+    )
 
 
 def test_srr_losses_match_a_hand_calculation():
@@ -87,7 +90,7 @@ def test_mixup_changes_only_low_quality_rows_and_keeps_half_of_each(low, seed):
 
 
 def test_hvl_risk_matches_a_hand_calculation_and_its_weights_take_no_gradient():
-    answers = Answers(
+    answers = Annotations.answers(
         np.array([0, 1, 1, 2, 2]), np.array([2, 0, 1, 0, 1]), np.array([0, 0, 0, 0, 1], bool)
     )
     possible, verified = map(torch.from_numpy, verdict_masks(answers, 3, 3))
@@ -105,7 +108,7 @@ def test_hvl_risk_matches_a_hand_calculation_and_its_weights_take_no_gradient():
 
 def test_the_head_learns_classes_that_the_text_cannot_name():
     evidence, truth, test = world([30] * 6, text_noise=100)
-    assert accuracy(evidence.views[0].classes, test) < 0.4
+    assert accuracy(evidence.views[0].prompts, test) < 0.4
     assert accuracy(head(evidence, certain(truth, 6)), test) > 0.9
 
 
@@ -119,7 +122,7 @@ def test_one_image_a_class_does_not_undo_good_prompts():
     evidence, truth, test = world([1] * 5, text_noise=0.2)
     assert (
         accuracy(head(evidence, certain(truth, 5)), test)
-        >= accuracy(evidence.views[0].classes, test) - 0.02
+        >= accuracy(evidence.views[0].prompts, test) - 0.02
     )
 
 
@@ -137,7 +140,7 @@ def test_one_answer_a_row_comes_close_to_true_labels(wrong, text_noise):
     evidence, truth, test = world([80] * 5, text_noise=text_noise)
     ours = accuracy(head(evidence, hvl_fast.infer(asked(evidence, truth, wrong=wrong))), test)
     assert ours > accuracy(head(evidence, certain(truth, 5)), test) - 0.03
-    assert ours > accuracy(evidence.views[0].classes, test) + 0.2
+    assert ours > accuracy(evidence.views[0].prompts, test) + 0.2
 
 
 def test_small_classes_survive_beside_a_large_one():
@@ -170,13 +173,14 @@ def test_many_people_who_disagree_are_outvoted():
     labels = rng.integers(3, size=len(rows))
     yes = (labels == truth[rows]) ^ (rng.random(len(rows)) < 0.3)
     assert (
-        hvl_fast.infer(replace(evidence, answers=Answers(rows, labels, yes))).best() == truth
+        hvl_fast.infer(replace(evidence, answers=Annotations.answers(rows, labels, yes))).best()
+        == truth
     ).all()
 
 
 def test_a_handful_of_answers_does_not_undo_good_prompts():
     evidence, truth, test = world([4] * 30, text_noise=0.3)
     rows = np.arange(0, 120, 40)
-    evidence = replace(evidence, answers=Answers(rows, truth[rows], np.ones(3, bool)))
+    evidence = replace(evidence, answers=Annotations.answers(rows, truth[rows], np.ones(3, bool)))
     tuned = head(evidence, hvl_fast.infer(evidence))
-    assert accuracy(tuned, test) >= accuracy(evidence.views[0].classes, test) - 0.02
+    assert accuracy(tuned, test) >= accuracy(evidence.views[0].prompts, test) - 0.02

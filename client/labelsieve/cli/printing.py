@@ -10,7 +10,7 @@ from labelsieve.artifacts.summary import Summary
 from labelsieve.cli.console import out
 from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.domain.evidence import NO_LABEL
+from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.items import Split
 
 _CLASSES_SHOWN = 200

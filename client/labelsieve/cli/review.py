@@ -88,15 +88,13 @@ def answer(
 
 
 def _print_state(run: "Run", folder: Path) -> None:
-    from labelsieve.artifacts.answers import AnswerLog, dormant_notes, verdicts_in_force
+    from labelsieve.artifacts.answers import AnswerLog, dormant_notes, in_force
     from labelsieve.cli.console import out
     from labelsieve.review.estimate import estimate_errors
     from labelsieve.review.standing import standing_of
 
     answers = AnswerLog(folder).answers()
-    beliefs = standing_of(
-        run.evidence, run.findings, verdicts_in_force(answers, run.evidence.classes)
-    )
+    beliefs = standing_of(run.evidence, run.findings, in_force(answers, run.evidence.classes))
     out.print(f"Answers in all: {len(answers):,}")
     for note in dormant_notes(answers, run.evidence.keys, run.evidence.classes):
         out.print(f"Note: {note}")

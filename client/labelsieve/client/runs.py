@@ -13,7 +13,7 @@ from labelsieve.artifacts.summary import Summary, summarize
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.tables import write_csv
 from labelsieve.errors import PreconditionError
-from labelsieve.pipeline.rescore import refit, takes_account_of
+from labelsieve.pipeline.rescore import refit
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.report import write_report
 from labelsieve.settings import Settings
@@ -49,7 +49,7 @@ def publish(
 def rescore(run: Run, folder: Path, settings: Settings) -> Run:
     """Refit and publish a run that was loaded from `folder`, if its log has moved on."""
     answers = read_answers(folder, run.evidence.keys, run.evidence.classes)
-    if takes_account_of(run, answers):
+    if run.evidence.answers == answers:
         return run
     with connect(settings, ["screening"]) as connections:
         run = refit(run, answers, RemoteScreening(connections.to("screening")))

@@ -15,7 +15,7 @@ from labelsieve.client.inputs import Classes, PathLike, as_classes, as_dataset
 from labelsieve.client.runs import publish
 from labelsieve.datasets.classes import ResolvedClasses, listed_classes, resolve_classes
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.domain.evidence import Answers
+from labelsieve.domain.annotations import Annotations
 from labelsieve.errors import NotServedError
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
@@ -63,8 +63,8 @@ def scan(
     resolved = classes_of(dataset, classes, template)
     folder = None if out is None else claim(out)
 
-    def answers(keys: Any) -> Answers:
-        return read_answers(folder, keys, resolved.classes) if folder else Answers()
+    def answers(keys: Any) -> Annotations:
+        return read_answers(folder, keys, resolved.classes) if folder else Annotations()
 
     with (
         connect(settings, ["clip", "similarity", "screening"]) as connections,

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.domain.evidence import NO_LABEL
+from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.errors import InputError, NotFoundError
 from labelsieve.inference.decisions import decide
 from labelsieve.pipeline.run_images import RunImages

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from labelsieve.artifacts.answers import Action, Answer, AnswerLog, dormant_notes, verdicts_in_force
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, dormant_notes, in_force
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.folders import RUN_MARKER
 from labelsieve.datasets.tables import write_csv
@@ -26,7 +26,7 @@ def write_sheet(run: Run, folder: Path, out: Path, count: int) -> tuple[int, lis
     log, classes = AnswerLog(folder), run.evidence.classes
     _check_replaceable(out, run, log)
     earlier = log.answers()
-    beliefs = standing_of(run.evidence, run.findings, verdicts_in_force(earlier, classes))
+    beliefs = standing_of(run.evidence, run.findings, in_force(earlier, classes))
     questions = choose(beliefs, count, asked=len(earlier))
     blanks = [as_answer(run, question, "unsure") for question in questions]
     out.parent.mkdir(parents=True, exist_ok=True)

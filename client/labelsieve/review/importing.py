@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from labelsieve.artifacts.answers import Action, Answer, AnswerLog, verdicts_in_force
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, in_force
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import match_labels
 from labelsieve.datasets.storage import printable
+from labelsieve.domain.annotations import Kind
 from labelsieve.domain.classes import ClassList
 from labelsieve.review.replies import read_replies
 
@@ -29,22 +30,22 @@ def sift(replies: Sequence[Answer], sheet: Path, log: AnswerLog, classes: ClassL
     """
     earlier, place = log.answers(), _place(sheet)
     logged = {(answer.key, answer.label, answer.verdict) for answer in earlier}
-    in_force = verdicts_in_force(earlier, classes)
+    standing = in_force(earlier, classes)
     own = [answer for action in log.actions if action.sheet == place for answer in action.answers]
-    from_sheet = verdicts_in_force(own, classes)
+    from_sheet = in_force(own, classes)
     labels = match_labels([reply.label for reply in replies], classes).tolist()
     sifted = Sifted()
     for reply, label in zip(replies, labels, strict=True):
-        image, last = (found.get(int(reply.key, 16), {}) for found in (in_force, from_sheet))
+        image, last = (found.get(int(reply.key, 16), {}) for found in (standing, from_sheet))
         is_dormant_copy = label < 0 and (reply.key, reply.label, reply.verdict) in logged
-        if reply.verdict == image.get(label) or is_dormant_copy:
+        if reply.kind == image.get(label) or is_dormant_copy:
             sifted.known += 1
-        elif reply.verdict == last.get(label):
+        elif reply.kind == last.get(label):
             sifted.corrected += 1
         else:
             sifted.new.append(reply)
-            second_yes = label >= 0 and reply.verdict == "yes" and "yes" in image.values()
-            sifted.changed += second_yes or image.get(label) in ("yes", "no")
+            second_yes = label >= 0 and reply.kind == Kind.YES and Kind.YES in image.values()
+            sifted.changed += second_yes or image.get(label) in (Kind.YES, Kind.NO)
     return sifted
 
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from labelsieve.artifacts.answers import Action, Answer, AnswerLog, as_evidence, verdicts_in_force
+from labelsieve.artifacts.answers import Action, Answer, AnswerLog, as_evidence, in_force
 from labelsieve.artifacts.run import Run, load_run, read_manifest
 from labelsieve.artifacts.run_folder import locked
 from labelsieve.errors import LabelsieveError
-from labelsieve.pipeline.rescore import refit, takes_account_of
+from labelsieve.pipeline.rescore import refit
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.review.pictures import Pictures
 
@@ -72,8 +72,8 @@ class LiveReview:
         if logged == fit.logged:
             return
         evidence = fit.run.evidence
-        answers = as_evidence(verdicts_in_force(logged, evidence.classes), evidence.keys)
-        if not takes_account_of(fit.run, answers):
+        answers = as_evidence(in_force(logged, evidence.classes), evidence.keys)
+        if fit.run.evidence.answers != answers:
             fit = replace(fit, run=refit(fit.run, answers, self._screening), published=False)
         self.fit = replace(fit, logged=logged)
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.artifacts.answers import Verdicts, rows_with
-from labelsieve.domain.evidence import NO_LABEL, Evidence, Findings
+from labelsieve.artifacts.answers import by_row
+from labelsieve.domain.annotations import NO_LABEL, LastWords, Verdicts
+from labelsieve.domain.evidence import Evidence, Findings
 from labelsieve.inference.decisions import final_labels
 
 _TINY = 1e-30
@@ -33,7 +34,7 @@ class Standing:
     unlabelled_share: float
 
 
-def standing_of(evidence: Evidence, findings: Findings, verdicts: Verdicts) -> Standing:
+def standing_of(evidence: Evidence, findings: Findings, words: LastWords) -> Standing:
     """Condition each answered row on its own verdicts. Other rows learn from them at a refit."""
     posterior = findings.posterior
     candidates, probabilities = posterior.candidates.copy(), posterior.probabilities.copy()
@@ -42,8 +43,9 @@ def standing_of(evidence: Evidence, findings: Findings, verdicts: Verdicts) -> S
     right = np.where(standing == evidence.labels, posterior.quality, probabilities[:, 0])
     confirmed, askable = np.zeros(len(right), np.bool_), np.ones(len(right), np.bool_)
 
-    rows = rows_with(evidence.keys, verdicts)
-    yes, rejected, unsure = _tabulate(verdicts, evidence.keys[rows], candidates[rows])
+    verdicts = Verdicts(by_row(words, evidence.keys), len(right), len(evidence.classes))
+    rows = np.flatnonzero(verdicts.answered | verdicts.unsure)
+    yes, rejected = verdicts.confirmed[rows], ~verdicts.allow(candidates)[rows]
     left = _without(probabilities[rows], rejected, len(evidence.classes))
     order = np.argsort(-left, axis=1, kind="stable")
     candidates[rows] = np.take_along_axis(candidates[rows], order, axis=1)
@@ -53,7 +55,7 @@ def standing_of(evidence: Evidence, findings: Findings, verdicts: Verdicts) -> S
     standing[rows] = np.where(yes == NO_LABEL, candidates[place], yes)
     right[rows] = np.where(yes == NO_LABEL, probabilities[place], 1)
     confirmed[rows] = yes != NO_LABEL
-    askable[rows] = ~(confirmed[rows] | unsure | rejected.all(axis=1))
+    askable[rows] = ~(confirmed[rows] | verdicts.unsure[rows] | rejected.all(axis=1))
     labelled = evidence.labels != NO_LABEL
     return Standing(
         keys=evidence.keys,
@@ -66,23 +68,6 @@ def standing_of(evidence: Evidence, findings: Findings, verdicts: Verdicts) -> S
         known_a_class=float((labelled | confirmed).sum() / len(evidence.classes)),
         unlabelled_share=float(1 - labelled.mean()),
     )
-
-
-def _tabulate(
-    verdicts: Verdicts, keys: NDArray[np.uint64], candidates: NDArray[np.int32]
-) -> tuple[NDArray[np.int32], NDArray[np.bool_], NDArray[np.bool_]]:
-    """For each key: its yes or `NO_LABEL`, which candidates had a no, and whether any an unsure."""
-    yes = np.full(len(keys), NO_LABEL, np.int32)
-    rejected, unsure = np.zeros(candidates.shape, np.bool_), np.zeros(len(keys), np.bool_)
-    for row, (key, likely) in enumerate(zip(keys.tolist(), candidates.tolist(), strict=True)):
-        for label, verdict in verdicts[key].items():
-            if verdict == "yes":
-                yes[row] = label
-            elif verdict == "unsure":
-                unsure[row] = True
-            elif label in likely:
-                rejected[row, likely.index(label)] = True
-    return yes, rejected, unsure
 
 
 def _without(

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from labelsieve.artifacts.answers import Answer, key_text, rows_with, verdicts_in_force
+from labelsieve.artifacts.answers import Answer, in_force, key_text, rows_with
+from labelsieve.domain.annotations import Kind
 from labelsieve.domain.evidence import Segment
 from labelsieve.review.estimate import estimate_errors
 from labelsieve.review.live import Snapshot
@@ -27,7 +28,7 @@ class View:
     def __init__(self, fit: Snapshot, answers: Sequence[Answer]) -> None:
         self._run, self._pictures, self._answers = fit.run, fit.pictures, answers
         self._labels = fit.run.evidence.classes.labels
-        self._verdicts = verdicts_in_force(answers, fit.run.evidence.classes)
+        self._verdicts = in_force(answers, fit.run.evidence.classes)
         beliefs = standing_of(fit.run.evidence, fit.run.findings, self._verdicts)
         beliefs.askable[rows_with(beliefs.keys, list(self._pictures.failures))] = False
         self._beliefs = beliefs
@@ -71,7 +72,9 @@ class View:
             "label": self._labels[question.label],
             "doubt": question.doubt,
             "given": self._run.labels[row],
-            "rejected": [self._labels[label] for label, said in verdicts.items() if said == "no"],
+            "rejected": [
+                self._labels[label] for label, said in verdicts.items() if said == Kind.NO
+            ],
             "likely": [self._labels[label] for label in self._beliefs.candidates[question.row]],
             "examples": [key_text(example) for example in examples if example != key][:EXAMPLES],
         }

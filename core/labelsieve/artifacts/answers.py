@@ -21,15 +21,13 @@ from pydantic.dataclasses import dataclass
 
 from labelsieve.artifacts.bundle import Header, parse_header
 from labelsieve.datasets.classes import match_labels
+from labelsieve.domain.annotations import Annotations, Kind, LastWords, flatten, last_words
 from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import Answers
 from labelsieve.errors import LabelsieveError, PreconditionError, listed
 
 LOG = "answers.jsonl"
 KEY_PATTERN = r"^[0-9a-f]{16}$"
 Verdict = Literal["yes", "no", "unsure"]
-Verdicts = dict[int, dict[int, Verdict]]
-"""By image key, then by class index. An image has at most one yes."""
 
 _SPELLINGS: dict[Verdict, tuple[str, ...]] = {
     "yes": ("yes", "y", "true", "1", "1.0", "1,0"),
@@ -57,6 +55,11 @@ class Answer:
     verdict: Verdict
     doubt: Annotated[float, Field(ge=0, le=1)] | None = None
     """Only for a question that was drawn at random: the model's probability of a no."""
+
+    @property
+    def kind(self) -> Kind:
+        """The verdict as an annotation's kind."""
+        return Kind[self.verdict.upper()]
 
 
 class Action(BaseModel):
@@ -161,21 +164,11 @@ class AnswerLog:
                 os.close(folder)
 
 
-def verdicts_in_force(answers: Sequence[Answer], classes: ClassList) -> Verdicts:
-    """The last word on each image and class. An answer about a class that has gone lies dormant."""
-    verdicts: Verdicts = {}
+def in_force(answers: Sequence[Answer], classes: ClassList) -> LastWords:
+    """The last words by image key. An answer about a class that has gone lies dormant."""
     labels = match_labels([answer.label for answer in answers], classes).tolist()
-    for answer, label in zip(answers, labels, strict=True):
-        if label >= 0:
-            settle(verdicts.setdefault(int(answer.key, 16), {}), label, answer.verdict)
-    return verdicts
-
-
-def settle(image: dict[int, Verdict], label: int, verdict: Verdict) -> None:
-    """Add a later verdict to an image's. A yes turns an earlier yes into a no."""
-    if verdict == "yes":
-        image |= {other: "no" for other, earlier in image.items() if earlier == "yes"}
-    image[label] = verdict
+    pairs = zip(answers, labels, strict=True)
+    return last_words((int(a.key, 16), label, a.kind) for a, label in pairs if label >= 0)
 
 
 def rows_with(keys: NDArray[np.uint64], wanted: Iterable[int]) -> NDArray[np.intp]:
@@ -183,17 +176,20 @@ def rows_with(keys: NDArray[np.uint64], wanted: Iterable[int]) -> NDArray[np.int
     return np.flatnonzero(np.isin(keys, np.fromiter(wanted, np.uint64)))
 
 
-def as_evidence(verdicts: Verdicts, keys: NDArray[np.uint64]) -> Answers:
-    """The yes and no verdicts, for every row that holds the image, by row and then by class."""
-    rows = rows_with(keys, verdicts)
-    found = [
-        (row, label, verdict == "yes")
-        for row, key in zip(rows.tolist(), keys[rows].tolist(), strict=True)
-        for label, verdict in sorted(verdicts[key].items())
-        if verdict != "unsure"
-    ]
-    table = np.array(found, np.int32).reshape(-1, 3)
-    return Answers(table[:, 0].copy(), table[:, 1].copy(), table[:, 2].astype(np.bool_))
+def by_row(words: LastWords, keys: NDArray[np.uint64]) -> Annotations:
+    """The last words on images, for every row that holds one of them."""
+    rows = rows_with(keys, words)
+    return flatten(
+        dict(zip(rows.tolist(), map(words.__getitem__, keys[rows].tolist()), strict=True))
+    )
+
+
+def as_evidence(words: LastWords, keys: NDArray[np.uint64]) -> Annotations:
+    """As `by_row`, without the "unsure", which says nothing of a row's class."""
+    said = by_row(words, keys)
+    return Annotations.of(
+        *(c[said.kinds != Kind.UNSURE] for c in (said.rows, said.labels, said.kinds))
+    )
 
 
 def dormant_notes(
@@ -214,6 +210,6 @@ def dormant_notes(
     ]
 
 
-def read_answers(folder: Path, keys: NDArray[np.uint64], classes: ClassList) -> Answers:
+def read_answers(folder: Path, keys: NDArray[np.uint64], classes: ClassList) -> Annotations:
     """The answers in force for the rows with these keys. None contradicts another."""
-    return as_evidence(verdicts_in_force(AnswerLog(folder).answers(), classes), keys)
+    return as_evidence(in_force(AnswerLog(folder).answers(), classes), keys)

@@ -17,9 +17,9 @@ from safetensors.numpy import load_file, save_file
 from labelsieve.artifacts.bundle import Header, Tensors, parse_header
 from labelsieve.artifacts.run_folder import MANIFEST, is_run_folder, locked
 from labelsieve.datasets.dataset import Origin
+from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import (
-    Answers,
     ClassEmbeddings,
     Evidence,
     Findings,
@@ -109,7 +109,7 @@ def write_evidence(run: Run, folder: Path) -> None:
         pq.write_table(rows, file)
     tensors = _arrays(run.evidence, "evidence")
     for index, view in enumerate(run.evidence.views):
-        tensors |= _arrays(view, f"view{index}") | _arrays(view.classes, f"classes{index}")
+        tensors |= _arrays(view, f"view{index}") | _arrays(view.prompts, f"classes{index}")
     _save(tensors, folder / _EVIDENCE)
 
 
@@ -117,13 +117,14 @@ def write_findings(run: Run, folder: Path) -> None:
     """Write the part of a run that answers change, and the manifest."""
     findings, views = run.findings, run.evidence.views
     tensors = _arrays(findings, "findings") | _arrays(findings.posterior, "posterior")
-    _save(tensors | _arrays(run.evidence.answers, "answers"), folder / _FINDINGS)
+    tensors |= {f"answers.{n}": getattr(run.evidence.answers, n) for n in ("rows", "labels", "yes")}
+    _save(tensors, folder / _FINDINGS)
     manifest = Manifest(
         scan_id=run.scan_id,
         source=run.source,
         classes=run.evidence.classes,
-        models=[view.classes.model for view in views],
-        logit_scales=[view.classes.logit_scale for view in views],
+        models=[view.model for view in views],
+        logit_scales=[view.prompts.logit_scale for view in views],
         overview=findings.overview,
         notes=run.notes,
         embedded=run.embedded,
@@ -138,14 +139,14 @@ def _assemble(manifest: Manifest, rows: pa.Table, tensors: Tensors) -> Run:
 
     views = tuple(
         ModelView(
-            classes=ClassEmbeddings(model=model, logit_scale=scale, **part(f"classes{index}")),
+            prompts=ClassEmbeddings(model=model, logit_scale=scale, **part(f"classes{index}")),
             **part(f"view{index}"),
         )
         for index, (model, scale) in enumerate(
             zip(manifest.models, manifest.logit_scales, strict=True)
         )
     )
-    answers, posterior = Answers(**part("answers")), Posterior(**part("posterior"))
+    answers, posterior = Annotations.answers(**part("answers")), Posterior(**part("posterior"))
     return Run(
         source=manifest.source,
         ids=rows["id"].to_pylist(),

@@ -7,7 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from labelsieve.artifacts.run import Run
-from labelsieve.domain.evidence import NO_LABEL, Segment
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import Segment
 from labelsieve.domain.items import Split
 
 _SEGMENTS = pa.array([segment.name.lower() if segment else "" for segment in Segment])
@@ -30,7 +31,7 @@ def score_table(run: Run) -> pa.Table:
     # A person may have rejected every class.
     suggested = np.where(posterior.probabilities[:, 0] > 0, posterior.candidates[:, 0], no_class)
     group = spread(findings.duplicate_group, -1)
-    answered = np.isin(np.arange(len(run.scored)), evidence.answers.rows)
+    answered = evidence.verdicts.answered
     table = pa.table(
         {
             "id": pa.array(run.ids, pa.string()),

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from labelsieve.artifacts.bundle import Header
 from labelsieve.artifacts.run import Run
-from labelsieve.domain.evidence import NO_LABEL, ConfusedPair, Segment
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import ConfusedPair, Segment
 
 
 class ClassSummary(BaseModel):
@@ -79,7 +80,7 @@ def summarize(run: Run, scores: pa.Table) -> Summary:
         outliers=count("outlier"),
         confused_pairs=overview.confused_pairs,
         notes=list(dict.fromkeys([*run.notes, *overview.notes])),
-        models=[view.classes.model.name for view in evidence.views],
+        models=[view.model.name for view in evidence.views],
         verified=sum(len(view.rows) for view in evidence.views[1:]),
         embedded=run.embedded,
         classes=_classes(run),

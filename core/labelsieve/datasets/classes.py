@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from labelsieve.datasets import tables
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.storage import Storage
+from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.classes import ClassList, ClassSpec
-from labelsieve.domain.evidence import NO_LABEL
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 

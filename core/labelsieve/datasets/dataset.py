@@ -33,6 +33,7 @@ class Origin(BaseModel):
     images: str | None = None
     image_column: str | None = None
     label_column: str | None = None
+    group_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Dataset:
     """The classes that the format itself lists, used or not."""
     missing: Callable[[], list[int]] = list
     """Finds the rows whose file does not exist, from folder listings alone."""
+    groups: list[str] | None = None
+    """Each row's cell in the group column, if one is named. An empty one groups nothing."""
     files: tuple["LabelFile", ...] = ()
     """The label files that the rows come from, one after another."""
 

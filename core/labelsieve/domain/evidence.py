@@ -1,15 +1,16 @@
 """What screening takes and what it gives back, as arrays with one entry a row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from labelsieve.domain.annotations import NO_LABEL, Annotations, Kind, Verdicts
 from labelsieve.domain.classes import ClassList
-
-NO_LABEL = -1
 
 
 class Segment(IntEnum):
@@ -33,13 +34,22 @@ class ModelId(BaseModel):
 
 @dataclass(frozen=True)
 class ClassEmbeddings:
-    """Two linear classifiers on unit image embeddings, each [classes, dimensions]."""
+    """Two linear classifiers on unit image embeddings, each [classes, dimensions].
+
+    Those of a model without a text tower have no class.
+    """
 
     model: ModelId
     macro: NDArray[np.float32]
     micro: NDArray[np.float32]
     bias: NDArray[np.float32]
     logit_scale: float
+
+    @classmethod
+    def none(cls, model: ModelId, dimensions: int) -> Self:
+        """Those of a model without a text tower."""
+        empty = np.zeros((0, dimensions), np.float32)
+        return cls(model, empty, empty, np.zeros(0, np.float32), 1.0)
 
     def logits(
         self, embeddings: NDArray[np.floating]
@@ -62,18 +72,20 @@ class ClassEmbeddings:
 class ModelView:
     """One model's view of a data set: unit `embeddings` of the ascending `rows` that it saw."""
 
-    classes: ClassEmbeddings
+    prompts: ClassEmbeddings
     rows: NDArray[np.int32]
     embeddings: NDArray[np.float16]
 
+    @property
+    def model(self) -> ModelId:
+        """Whose embeddings these are."""
+        return self.prompts.model
 
-@dataclass(frozen=True)
-class Answers:
-    """A person's verdicts: `yes[i]` answers "is row `rows[i]` of class `labels[i]`?"."""
-
-    rows: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
-    labels: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
-    yes: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        """The view of these ascending rows, which are counted again from 0."""
+        kept = np.isin(self.rows, rows)
+        places = np.searchsorted(rows, self.rows[kept]).astype(np.int32)
+        return replace(self, rows=places, embeddings=self.embeddings[kept])
 
 
 @dataclass(frozen=True)
@@ -88,8 +100,33 @@ class Evidence:
     keys: NDArray[np.uint64]
     """Digests of the images' bytes. Every random choice derives from them, never from row order."""
     views: tuple[ModelView, ...]
-    """CLIP's view, which covers every row, then the verifier's, if any, which may not."""
-    answers: Answers = field(default_factory=Answers)
+    """One for each model. The first covers every row."""
+    answers: Annotations = field(default_factory=Annotations)
+    groups: NDArray[np.uint64] | None = None
+    """If the user has grouped the rows: a number that a group's rows share, or 0 for none."""
+
+    @property
+    def annotations(self) -> Annotations:
+        """The given labels, then the answers."""
+        rows = np.flatnonzero(self.labels != NO_LABEL)
+        return Annotations.of(rows, self.labels[rows], Kind.LABEL) + self.answers
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        """What the answers say of each row."""
+        return Verdicts(self.answers, len(self.labels), len(self.classes))
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        """The evidence on these ascending rows."""
+        return replace(
+            self,
+            labels=self.labels[rows],
+            splits=self.splits[rows],
+            keys=self.keys[rows],
+            views=tuple(view.take(rows) for view in self.views),
+            answers=self.answers.take(rows),
+            groups=None if self.groups is None else self.groups[rows],
+        )
 
 
 class ConfusedPair(BaseModel):

@@ -45,7 +45,7 @@ class Audit:
     def profile(self) -> Profile:
         """What scores new rows of the same classes."""
         if self.model is None:
-            return Profile.assumed([view.classes for view in self.table.evidence.views])
+            return Profile.assumed([view.prompts for view in self.table.evidence.views])
         return Profile.of(self.model, self.doubt)
 
     def findings(self) -> Findings:
@@ -82,7 +82,7 @@ class Audit:
         members = model and Members(table, model.beliefs)
         for block in itertools.chain(table.fitted_blocks(), table.other_blocks()):
             seen = table.seen(block.run)
-            macro, micro = table.evidence.views[0].classes.logits(seen[0][1])
+            macro, micro = table.evidence.views[0].prompts.logits(seen[0][1])
             if model and members:
                 readings = model.readings(block)
                 posterior, predicted = model.posterior(block, readings)
@@ -147,7 +147,7 @@ def _extend(profile: Profile, table: Table) -> Beliefs:
     for run in runs(table.fitted, table.block_rows):
         posterior = profile.posterior(table.labels[run], table.seen(run))
         parts.append(
-            _decide(posterior * table.verdicts.open(table.rows[run]), table.labels[run])[1]
+            _decide(posterior * table.verdicts.possible(table.rows[run]), table.labels[run])[1]
         )
     return Beliefs.join(parts)
 

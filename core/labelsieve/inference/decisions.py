@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.domain.evidence import NO_LABEL, Evidence, Posterior, Segment
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import Evidence, Posterior, Segment
 from labelsieve.domain.items import Split
 
 FILL_CONFIDENCE = 0.9
@@ -32,15 +33,10 @@ def decide(
     replaces a noisy label with its best class that no person has rejected, and fills a missing
     label if it is sure enough. `min_confidence` sets the bar for both.
     """
-    answers, labels = evidence.answers, evidence.labels.copy()
-    no_rows, no_labels = answers.rows[~answers.yes], answers.labels[~answers.yes]
-    by_person = np.zeros(len(labels), np.bool_)
-    by_person[no_rows[labels[no_rows] == no_labels]] = True
-    labels[by_person] = NO_LABEL
-
-    allowed = posterior.probabilities.copy()
-    answer, place = np.nonzero(posterior.candidates[no_rows] == no_labels[:, None])
-    allowed[no_rows[answer], place] = 0
+    verdicts = evidence.verdicts
+    by_person = ~verdicts.allow(evidence.labels[:, None])[:, 0]
+    labels = np.where(by_person, NO_LABEL, evidence.labels)
+    allowed = posterior.probabilities * verdicts.allow(posterior.candidates)
     best = np.arange(len(labels)), allowed.argmax(axis=1)
     suggested, confidence = posterior.candidates[best], allowed[best]
 
@@ -55,8 +51,8 @@ def decide(
     )
     labels[by_model], by_person[by_model] = suggested[by_model], False
 
-    confirmed = answers.rows[answers.yes]
-    labels[confirmed], by_person[confirmed] = answers.labels[answers.yes], True
+    confirmed = verdicts.confirmed != NO_LABEL
+    labels[confirmed], by_person[confirmed] = verdicts.confirmed[confirmed], True
     return Decisions(labels, by_person, np.where(by_model & ~by_person, confidence, np.nan))
 
 

@@ -45,7 +45,7 @@ class Model:
         even = _evenness(np.bincount(labels[labels >= 0], minlength=table.classes) + 1 + unlabelled)
         evenness = even * float(1 - 0.6 * labelled), even
         self.readers = [
-            Reader(table.evidence.views[view].classes, space, table.points(view), beliefs, evenness)
+            Reader(table.evidence.views[view].prompts, space, table.points(view), beliefs, evenness)
             for view, space in enumerate(table.spaces)
         ]
         self.labeller = Labeller.of(labels, beliefs)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from labelsieve.domain.evidence import NO_LABEL, Answers, Evidence
+from labelsieve.domain.annotations import NO_LABEL, Verdicts
+from labelsieve.domain.evidence import Evidence
 from labelsieve.domain.items import Split
 from labelsieve.inference.arrays import Beliefs, Floats, Indices, Mask, runs, scramble
 from labelsieve.inference.space import Sight, Space
@@ -16,25 +16,6 @@ from labelsieve.inference.space import Sight, Space
 BLOCK_CELLS = 1_000_000
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 4_000_000
 KEPT_ROWS = 30_000
-
-
-class Verdicts:
-    """Which classes the answers leave open for each row."""
-
-    def __init__(self, answers: Answers, rows: int, classes: int) -> None:
-        asked = answers.rows.astype(np.int64) * classes + answers.labels
-        latest = np.sort(len(asked) - 1 - np.unique(asked[::-1], return_index=True)[1])
-        yes, no = latest[answers.yes[latest]], latest[~answers.yes[latest]]
-        self.confirmed = np.full(rows, NO_LABEL, np.int32)
-        self.confirmed[answers.rows[yes]] = answers.labels[yes]
-        cells = answers.rows[no], answers.labels[no]
-        self._rejected = csr_array((np.ones(len(no), np.bool_), cells), (rows, classes))
-        self.answered = np.bincount(answers.rows, minlength=rows) > 0
-
-    def open(self, rows: Indices) -> Mask:
-        """Whether each class is still possible: [rows, classes]."""
-        possible, confirmed = ~self._rejected[rows].toarray(), self.confirmed[rows, None]
-        return np.where(confirmed >= 0, confirmed == np.arange(possible.shape[1]), possible)
 
 
 @dataclass(frozen=True)
@@ -131,14 +112,14 @@ class Table:
         sights = tuple(
             space.sight(*self._embeddings(view, run)) for view, space in enumerate(self.spaces)
         )
-        possible = self.verdicts.open(self.rows[run])
+        possible = self.verdicts.possible(self.rows[run])
         return Block(run, self.labels[run], possible, self.donors[run], sights)
 
 
 def arrange(evidence: Evidence, images: NDArray[np.int32]) -> Table:
     """The table of all the rows. Of the rows that share a number in `images`, one is fitted."""
     rows, labelled = len(evidence.labels), evidence.labels != NO_LABEL
-    verdicts = Verdicts(evidence.answers, rows, len(evidence.classes))
+    verdicts = evidence.verdicts
     # The first block tunes the weights, so it gets the rows that have something to say. Labelled
     # rows are asked about for being doubtful, so their answers must not bring them forward.
     rank = np.where(labelled, 1, np.where(verdicts.answered, 0, 2))

@@ -11,7 +11,8 @@ from labelsieve.artifacts.cache import Cache
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.domain.evidence import Answers, Evidence, ModelView
+from labelsieve.domain.annotations import Annotations
+from labelsieve.domain.evidence import Evidence, ModelView
 from labelsieve.errors import AlreadyExistsError, InputError, NotFoundError
 from labelsieve.limits import check_limit
 from labelsieve.pipeline.backends import Backends
@@ -40,7 +41,7 @@ class Auditor:
         dataset: Dataset,
         resolved: ResolvedClasses,
         *,
-        answers: Callable[[NDArray[np.uint64]], Answers] = lambda keys: Answers(),
+        answers: Callable[[NDArray[np.uint64]], Annotations] = lambda keys: Annotations(),
         save_profile: str = "",
     ) -> Run:
         """Score every row. `answers` gives a person's verdicts on the images with these keys."""

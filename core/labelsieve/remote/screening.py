@@ -54,7 +54,7 @@ class RemoteScreening:
         """Score each row on its own, against a profile or else the views' class embeddings."""
         request = pb.ScoreRequest(
             labels=pack(labels.astype(np.int32)),
-            models=[pack_classes(view.classes) for view in views],
+            models=[pack_classes(view.prompts) for view in views],
             views=pack_views(views, slice(0, len(labels))),
             profile=profile,
         )
@@ -109,7 +109,7 @@ def _audit_requests(
     yield pb.AuditRequest(
         header=pb.AuditHeader(
             classes=to_message(evidence.classes, common_pb2.ClassList),
-            models=[pack_classes(view.classes) for view in evidence.views],
+            models=[pack_classes(view.prompts) for view in evidence.views],
             save_profile=save_profile,
             preliminary=preliminary,
             answer_rows=pack(answers.rows.astype(np.int32)),
@@ -117,7 +117,7 @@ def _audit_requests(
             answer_yes=pack(answers.yes.astype(np.bool_)),
         )
     )
-    row_bytes = 16 + sum(2 * view.classes.macro.shape[1] for view in evidence.views)
+    row_bytes = 16 + sum(2 * view.prompts.macro.shape[1] for view in evidence.views)
     for rows in row_slices(len(evidence.labels), row_bytes):
         yield pb.AuditRequest(
             rows=pb.AuditRows(

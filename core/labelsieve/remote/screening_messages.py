@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.domain.evidence import NO_LABEL, ClassEmbeddings, ModelView, Posterior
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
 from labelsieve.errors import InputError
 from labelsieve.rpc.messages import pack, unpack
 from labelsieve.v1 import common_pb2, screening_pb2

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import Answers, ClassEmbeddings, Evidence, ModelView
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelView
 from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
@@ -106,11 +107,11 @@ def read_partition(
     return macro, micro, labels, history
 
 
-def _read_answers(header: screening_pb2.AuditHeader, rows: int, classes: int) -> Answers:
+def _read_answers(header: screening_pb2.AuditHeader, rows: int, classes: int) -> Annotations:
     if not any(field.name.startswith("answer_") for field, _ in header.ListFields()):
-        return Answers()
+        return Annotations()
     asked = unpack_indices(header.answer_rows, "answer_rows", range(rows))
-    return Answers(
+    return Annotations.answers(
         asked,
         unpack_indices(header.answer_labels, "answer_labels", range(classes), len(asked)),
         unpack(header.answer_yes, np.bool_, asked.shape, "answer_yes"),

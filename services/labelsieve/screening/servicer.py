@@ -128,7 +128,7 @@ class ScreeningServicer(Service):
         with self._timing("findings"):
             findings = audit.findings()
         if name:
-            models = [view.classes.model for view in evidence.views if len(view.rows)]
+            models = [view.model for view in evidence.views if len(view.rows)]
             header = ProfileHeader(classes=evidence.classes, models=models)
             write_bundle(self._store.url("profiles", name), header, audit.profile().tensors())
         if not first.header.preliminary:

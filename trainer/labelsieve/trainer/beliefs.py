@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsieve.domain.evidence import Answers, ClassEmbeddings, Posterior
+from labelsieve.domain.annotations import Annotations
+from labelsieve.domain.evidence import ClassEmbeddings, Posterior
 
 Floats = NDArray[np.float32]
 Rows = NDArray[np.integer]
@@ -74,7 +75,7 @@ def chunks(rows: int, classes: int) -> Iterator[NDArray[np.intp]]:
 
 
 def verdict_masks(
-    answers: Answers, rows: int, classes: int
+    answers: Annotations, rows: int, classes: int
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """The classes [rows, classes] that the answers leave open, and whether each row had a yes."""
     possible = np.ones((rows, classes), np.bool_)

@@ -48,11 +48,11 @@ def tune(
     session.stage("Fitting the head", None)
     witness, weights = fit_head(clip, evidence.keys, beliefs)
     if tower is None:
-        return Outcome(witness.classifier(weights, clip.classes), beliefs)
+        return Outcome(witness.classifier(weights, clip.prompts), beliefs)
     prompts = ClassPrompts(tower, evidence.classes, deep=True)
     tuned = tune_prompts(prompts, clip, beliefs, settings, session)
     trust = len(clip.rows) / (len(clip.rows) + settings.rows_for_even_trust)
-    with_head = witness.classifier(weights, blend(clip.classes, tuned, trust))
+    with_head = witness.classifier(weights, blend(clip.prompts, tuned, trust))
     return Outcome(blend(with_head, tuned, settings.prompt_share), beliefs, prompts.stored())
 
 
@@ -81,12 +81,12 @@ def tune_prompts(
         classes, rows = _sample(best, settings, rng)
         micro = [[prompts.micro[c][rng.integers(len(prompts.micro[c]))]] for c in classes]
         embed = prompts.embedder([prompts.macro[c] for c in classes] + micro)
-        images = torch.from_numpy(clip.embeddings[rows]).to(contexts) * clip.classes.logit_scale
+        images = torch.from_numpy(clip.embeddings[rows]).to(contexts) * clip.prompts.logit_scale
         targets = torch.from_numpy(beliefs.table[rows][:, classes].toarray()).to(contexts)
         loss = _cross_entropies(images, embed(contexts), targets)
         learner.descend(loss, cosine_rate(settings.rate, step, settings.epochs))
     session.stage("Embedding the tuned prompts", None)
-    return prompts.classifier(clip.classes, prompts.embedder(prompts.macro + prompts.micro))
+    return prompts.classifier(clip.prompts, prompts.embedder(prompts.macro + prompts.micro))
 
 
 def _cross_entropies(images: Tensor, texts: Tensor, targets: Tensor) -> Tensor:

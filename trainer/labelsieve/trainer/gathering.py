@@ -47,7 +47,7 @@ class Gatherer:
     def embedded(self, examples: Examples) -> tuple[Examples, Evidence]:
         """The readable rows and their embeddings. A run's own are used as far as they fit."""
         scanned = _scanned_views(examples)
-        if examples.scanned and scanned[0].classes.model == self.backends.clip.model:
+        if examples.scanned and scanned[0].model == self.backends.clip.model:
             run, rows = examples.scanned
             return self.evidence(
                 examples, Embedded(run.evidence.keys[rows], scanned[0].embeddings, {})
@@ -150,6 +150,6 @@ def _scanned_views(examples: Examples) -> tuple[ModelView, ...]:
     def cut(view: ModelView) -> ModelView:
         kept = np.isin(view.rows, rows)
         places = np.searchsorted(rows, view.rows[kept]).astype(np.int32)
-        return ModelView(view.classes, places, view.embeddings[kept])
+        return ModelView(view.prompts, places, view.embeddings[kept])
 
     return tuple(map(cut, run.evidence.views))

@@ -57,7 +57,7 @@ class Witness:
     """One model's evidence on the class of each row. Of a row that it has not seen, it has none."""
 
     def __init__(self, view: ModelView, keys: NDArray[np.uint64]) -> None:
-        self.prompts = view.classes
+        self.prompts = view.prompts
         self._folds = (keys % FOLDS).astype(np.intp)  # Copies of an image share a fold.
         self.mean = view.embeddings.mean(axis=0, dtype=np.float32)
         self.centred = np.zeros((len(keys), len(self.mean)), np.float32)
@@ -150,5 +150,5 @@ def fit_head(view: ModelView, keys: NDArray[np.uint64], beliefs: Beliefs) -> tup
     """The witness that has learned `beliefs`, and the weights for `Witness.classifier`."""
     witness = Witness(view, keys)
     witness.learn(beliefs)
-    rows = mixing_sample(view.rows, keys, len(view.classes.bias))
+    rows = mixing_sample(view.rows, keys, len(view.prompts.bias))
     return witness, Terms(*mixing_weights(stacked_terms([witness], rows), beliefs.dense(rows)))

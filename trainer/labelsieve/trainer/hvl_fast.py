@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from labelsieve.domain.evidence import NO_LABEL, Evidence
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import Evidence
 from labelsieve.progress import Stage, unreported
 from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, mean_logits
 from labelsieve.trainer.head import (

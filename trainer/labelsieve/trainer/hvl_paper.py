@@ -107,7 +107,7 @@ class Lafter:
         possible, verified = map(torch.from_numpy, verdict_masks(evidence.answers, *shape))
 
         def weights(batch: Rows, logits: Tensor) -> Tensor:
-            prior = torch.from_numpy(mean_logits(clip.classes, clip.embeddings[batch])).to(logits)
+            prior = torch.from_numpy(mean_logits(clip.prompts, clip.embeddings[batch])).to(logits)
             return hybrid_weights(prior, logits, possible[batch].to(logits), self._settings.hybrid)
 
         def loss(batch: Rows, plain: Tensor, strong: Tensor) -> Tensor:

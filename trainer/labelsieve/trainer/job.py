@@ -7,7 +7,8 @@ import numpy as np
 
 from labelsieve.artifacts.cache import Cache
 from labelsieve.artifacts.tuned import Correction, Record, TunedModel
-from labelsieve.domain.evidence import NO_LABEL, ClassEmbeddings
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import listed
 from labelsieve.pipeline.backends import Backends
@@ -70,7 +71,7 @@ def _evaluate(trained: Trained, examples: Examples, gatherer: Gatherer) -> Score
     def accuracy(classifier: ClassEmbeddings, embeddings: np.ndarray) -> float:
         return float((classify(classifier, embeddings)[0] == examples.labels[rows]).mean())
 
-    zero_shot = accuracy(trained.evidence.views[0].classes, plain)
+    zero_shot = accuracy(trained.evidence.views[0].prompts, plain)
     return Scores(accuracy(outcome.classifier, adapted), zero_shot, tuple(notes))
 
 

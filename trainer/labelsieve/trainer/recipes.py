@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from xxhash import xxh3_64
 
-from labelsieve.domain.evidence import NO_LABEL, Evidence, ModelId
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import Evidence, ModelId
 from labelsieve.domain.job import JobSpec
 from labelsieve.encoders.loading import choose_device, load_clip
 from labelsieve.encoders.open_clip_towers import OpenClipTowers
@@ -61,7 +62,7 @@ def data_digest(evidence: Evidence) -> str:
     for array in (evidence.keys, evidence.labels, answers.rows, answers.labels, answers.yes):
         state.update(array.tobytes())
     for view in evidence.views:
-        state.update(view.classes.model.model_dump_json().encode())
+        state.update(view.model.model_dump_json().encode())
     return state.hexdigest()
 
 
@@ -123,7 +124,7 @@ class Recipes:
             examples = examples.noting("There is no verifier, so the labels were not re-screened.")
         srr = Srr(
             ClassPrompts(TextTower(towers.model, towers.tokenizer, device), examples.classes),
-            evidence.views[0].classes,
+            evidence.views[0].prompts,
             views.embeddings,
             _confirmed(examples),
             gatherer.backends.screening,
@@ -139,7 +140,7 @@ class Recipes:
         examples, found = self.gatherer.images(examples, "Embedding images")
         examples, evidence = self.gatherer.evidence(examples, found)
         settings, session = self._scheduled(HvlSettings()), self._resuming(evidence)
-        lafter = Lafter(towers, evidence.views[0].classes, device, settings, session)
+        lafter = Lafter(towers, evidence.views[0].prompts, device, settings, session)
         lafter.learn_from_text(*self.gatherer.texts(examples))
         lafter.self_train(examples.dataset.read, np.arange(len(evidence.keys)))
         outcome = lafter.learn_from_answers(examples.dataset.read, evidence)

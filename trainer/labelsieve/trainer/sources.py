@@ -23,8 +23,8 @@ from labelsieve.datasets.dataset import Dataset, Origin
 from labelsieve.datasets.reading import open_dataset
 from labelsieve.datasets.storage import Storage, is_remote, locate
 from labelsieve.datasets.tables import read_table
+from labelsieve.domain.annotations import NO_LABEL, Annotations
 from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import NO_LABEL, Answers
 from labelsieve.domain.items import Split, content_key
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError, listed
@@ -39,7 +39,7 @@ class Examples:
     dataset: Dataset
     classes: ClassList
     labels: NDArray[np.int32]
-    answers: Answers = field(default_factory=Answers)
+    answers: Annotations = field(default_factory=Annotations)
     notes: tuple[str, ...] = ()
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each row that is not here could not be used, by id."""
@@ -62,7 +62,7 @@ class Examples:
             self,
             dataset=dataset,
             labels=self.labels[rows],
-            answers=Answers(places, answers.labels[kept], answers.yes[kept]),
+            answers=Annotations.answers(places, answers.labels[kept], answers.yes[kept]),
             scanned=self.scanned and (self.scanned[0], self.scanned[1][rows]),
         )
 
@@ -197,7 +197,7 @@ def _from_answer_table(spec: JobSpec, named: ClassList | None, roots: Sequence[s
     unlabelled = replace(
         proposals,
         labels=np.full_like(proposals.labels, NO_LABEL),
-        answers=Answers(rows, labels, yes > 0),
+        answers=Annotations.answers(rows, labels, yes > 0),
     )
     return unlabelled.take(np.array(list(firsts.values())))
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from labelsieve.domain.evidence import Answers, ClassEmbeddings
+from labelsieve.domain.annotations import Annotations
+from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.partition import RELEASED_CODE, Partition, PartitionOptions
 from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, verdict_masks
 from labelsieve.trainer.cuda_graph import graphed
@@ -104,7 +105,7 @@ class Srr:
     screener: Screener
     verify: Verify | None
     settings: SrrSettings
-    answers: Answers = field(default_factory=Answers)
+    answers: Annotations = field(default_factory=Annotations)
     """No target ever goes against these."""
 
     def train(self, session: Session) -> Outcome:

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
+from labelsieve.domain.annotations import Verdicts
 from labelsieve.domain.evidence import Evidence
 from labelsieve.domain.items import Split
 from labelsieve.inference.arrays import Beliefs, Floats, Indices, runs, scramble
 from labelsieve.inference.space import Space
-from labelsieve.inference.table import Verdicts
 
 WIDTH = 256
 NEIGHBOURS = 8

@@ -1,0 +1,141 @@
+"""What people have said of the rows, and the one rule for reading it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+NO_LABEL = -1
+
+
+class Kind(IntEnum):
+    """What an annotation says of its class."""
+
+    LABEL = 0
+    """Somebody chose it from all the classes, and may have erred."""
+    YES = 1
+    NO = 2
+    UNSURE = 3
+    NONE = 4
+    """The item is of none of the classes. The annotation's own class is `NO_LABEL`."""
+
+
+def _empty() -> NDArray[np.int32]:
+    return np.zeros(0, np.int32)
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Entry i: `annotators[i]` said `kinds[i]` of row `rows[i]` and class `labels[i]`.
+
+    The oldest come first. Annotator 0 is whoever is not known by name.
+    """
+
+    rows: NDArray[np.int32] = field(default_factory=_empty)
+    labels: NDArray[np.int32] = field(default_factory=_empty)
+    kinds: NDArray[np.int32] = field(default_factory=_empty)
+    annotators: NDArray[np.int32] = field(default_factory=_empty)
+
+    @classmethod
+    def of(cls, rows: ArrayLike, labels: ArrayLike, kinds: ArrayLike) -> Self:
+        """Annotations by nobody in particular."""
+        columns = np.broadcast_arrays(rows, labels, kinds, 0)
+        return cls(*(np.array(column, np.int32) for column in columns))
+
+    @classmethod
+    def answers(cls, rows: ArrayLike, labels: ArrayLike, yes: ArrayLike) -> Self:
+        """The replies to "is this row of this class?"."""
+        return cls.of(rows, labels, np.where(yes, Kind.YES, Kind.NO))
+
+    @property
+    def yes(self) -> NDArray[np.bool_]:
+        """Which entries are a yes."""
+        return self.kinds == Kind.YES
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __add__(self, later: Self) -> Self:
+        return type(self)(*map(np.concatenate, zip(self._columns, later._columns, strict=True)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Annotations) and np.array_equal(self._columns, other._columns)
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        """Those of these ascending rows, which are counted again from 0."""
+        own, *rest = (column[np.isin(self.rows, rows)] for column in self._columns)
+        return type(self)(np.searchsorted(rows, own).astype(np.int32), *rest)
+
+    @property
+    def _columns(self) -> list[NDArray[np.int32]]:
+        return [self.rows, self.labels, self.kinds, self.annotators]
+
+
+LastWords = dict[int, dict[int, Kind]]
+"""By item, then by class."""
+
+
+def last_words(answers: Iterable[tuple[int, int, Kind]]) -> LastWords:
+    """The answers (item, class, kind) that are in force, from all of them, oldest first.
+
+    A later answer replaces an earlier one on the same class. An item is of one class at most, so
+    a yes or a "none of these" also overrules the item's earlier ones.
+    """
+    words: LastWords = {}
+    for item, label, kind in answers:
+        said = words.setdefault(item, {})
+        if kind in (Kind.YES, Kind.NONE):
+            said.pop(NO_LABEL, None)
+            said |= {other: Kind.NO for other, earlier in said.items() if earlier == Kind.YES}
+        said[label] = kind
+    return words
+
+
+def flatten(words: LastWords) -> Annotations:
+    """Last words on rows as annotations, by row and then by class."""
+    found = sorted((row, *word) for row, said in words.items() for word in said.items())
+    return Annotations.of(*np.array(found, np.int32).reshape(-1, 3).T)
+
+
+class Verdicts:
+    """What the answers in force say of each row. Screening, review and tuning all read this."""
+
+    def __init__(self, annotations: Annotations, rows: int, classes: int) -> None:
+        columns = annotations.rows, annotations.labels, annotations.kinds
+        answers = (column[annotations.kinds != Kind.LABEL].tolist() for column in columns)
+        said = flatten(last_words(zip(*answers, strict=True)))
+        yes, no = said.yes, said.kinds == Kind.NO
+
+        def having(*kinds: Kind) -> NDArray[np.bool_]:
+            return np.bincount(said.rows[np.isin(said.kinds, kinds)], minlength=rows) > 0
+
+        self.confirmed = np.full(rows, NO_LABEL, np.int32)
+        """The class that had a yes, or `NO_LABEL`."""
+        self.confirmed[said.rows[yes]] = said.labels[yes]
+        self.answered = having(Kind.YES, Kind.NO, Kind.NONE)
+        self.unsure = having(Kind.UNSURE)
+        self.classless = having(Kind.NONE) | (np.bincount(said.rows[no], minlength=rows) == classes)
+        """Every class is ruled out."""
+        cells = said.rows[no], said.labels[no]
+        self._rejected = csr_array((np.ones(no.sum(), np.bool_), cells), (rows, classes))
+
+    def possible(self, rows: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Whether each class is still open for these rows: [rows, classes]."""
+        rejected = self._rejected[rows].toarray()
+        return self._open(rows, np.arange(rejected.shape[1])[None], rejected)
+
+    def allow(self, labels: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Whether each of every row's `labels` [rows, any] is still open. `NO_LABEL` is."""
+        rows, allowed = np.flatnonzero(self.answered), np.ones(labels.shape, np.bool_)
+        if len(rows):
+            rejected = self._rejected[rows[:, None], labels[rows]].toarray()
+            allowed[rows] = self._open(rows, labels[rows], rejected)
+        return allowed | (labels == NO_LABEL)
+
+    def _open(self, rows: NDArray, labels: NDArray, rejected: NDArray) -> NDArray[np.bool_]:
+        confirmed, ruled_out = self.confirmed[rows, None], rejected | self.classless[rows, None]
+        return np.where(confirmed == NO_LABEL, ~ruled_out, confirmed == labels)
