@@ -38,7 +38,7 @@ for name in sys.argv[1:]:
     try:
         servicer = ClipServicer(Settings(model=name))
         servicer.Info(InfoRequest(), None)
-        embeddings, _ = servicer.embedder.images([b"P6 1 1 255 abc"], lambda: True)
+        embeddings, _ = servicer.embedder().images([b"P6 1 1 255 abc"], lambda: True)
         print(json.dumps({"embedding": embeddings[0].tolist(), "torch": "torch" in sys.modules}))
     except InputError as error:
         print(json.dumps({"error": str(error)}))
@@ -73,6 +73,7 @@ def outcome(process):
         ("SigLIP2", "ViT-B-16-SigLIP2:webli"),
         ("ViT-B-16-SigLIP2", "ViT-B-16-SigLIP2:webli"),
         ("blip", "hf-hub:Salesforce/blip-itm-base-coco"),
+        ("dinov2", "hf-hub:facebook/dinov2-small"),
         ("timm/ViT-B-16-SigLIP2", "hf-hub:timm/ViT-B-16-SigLIP2"),
     ],
 )
@@ -100,7 +101,7 @@ def test_a_wrong_model_device_or_engine_is_one_line(tiny_clip, tmp_path):
         ("./absent", {}, "no model at './absent'"),
         (str(tmp_path), {}, "no model at"),
         ("~nobody-here/model", {}, "no model at"),
-        (str(other), {}, "neither an open_clip nor a BLIP"),
+        (str(other), {}, "none of these kinds of model: open_clip, blip"),
         (str(cut), {}, "cannot load the model"),
         (str(empty), {}, "has no weights"),
         (tiny_clip, {"engine": "fast"}, "no engine 'fast'.*onnx"),

@@ -108,3 +108,21 @@ def tiny_blip(folder):
         text=shape | {"max_position_embeddings": 128},
         dimensions=24,
     )
+
+
+def tiny_dino(folder):
+    """A DINOv2, which reads no text: 168 pixels in 36 patches, 64 dimensions."""
+    import torch
+    import transformers
+
+    config = transformers.Dinov2Config(
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        image_size=224,
+        patch_size=28,
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(3)
+        transformers.Dinov2Model(config).save_pretrained(folder)
+    return str(folder)

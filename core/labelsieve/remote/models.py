@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from labelsieve.artifacts.model_names import canonical_name
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ModelId
 from labelsieve.errors import PreconditionError
+from labelsieve.images.preprocess import WHOLE, Box
 from labelsieve.rpc.connection import Connection
 from labelsieve.rpc.messages import from_message, to_message, unpack
 from labelsieve.v1 import (
@@ -38,6 +39,11 @@ class RemoteModel:
         """The service's model, engine, device and limits."""
         return self._connection.call(self._stub.Info, common_pb2.InfoRequest())
 
+    @cached_property
+    def reads_text(self) -> bool:
+        """Whether the model has a text tower. One without serves `embed_images` alone."""
+        return True
+
     @property
     def model(self) -> ModelId:
         """The embedding space that the service works in."""
@@ -53,10 +59,22 @@ class RemoteModel:
             )
 
     def embed_images(
-        self, images: Sequence[bytes], *, views: int = 0, seed: int = 0
+        self,
+        images: Sequence[bytes],
+        *,
+        views: int = 0,
+        seed: int = 0,
+        regions: Sequence[Box | None] | None = None,
     ) -> tuple[NDArray[np.float16], list[str]]:
-        """Unit embeddings [images, (views,) dimensions], and each image's error or ""."""
-        request = embedding_pb2.EmbedImagesRequest(images=images, views=views, seed=seed)
+        """Unit embeddings [images, (views,) dimensions], and each image's error or "".
+
+        A region is left, top, right and bottom, as fractions of its image. None is all of it.
+        """
+        request = embedding_pb2.EmbedImagesRequest(
+            images=images, views=views, seed=seed, model=self.model.name
+        )
+        for left, top, right, bottom in (region or WHOLE for region in regions or ()):
+            request.regions.add(left=left, top=top, right=right, bottom=bottom)
         response = self._connection.call(self._stub.EmbedImages, request)
         self._check_model(response.model)
         shape = (len(images), views, None) if views else (len(images), None)
@@ -64,14 +82,14 @@ class RemoteModel:
 
     def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Unit embeddings [texts, dimensions]."""
-        request = embedding_pb2.EmbedTextsRequest(texts=texts)
+        request = embedding_pb2.EmbedTextsRequest(texts=texts, model=self.model.name)
         response = self._connection.call(self._stub.EmbedTexts, request)
         self._check_model(response.model)
         return unpack(response.embeddings, np.float32, (len(texts), None), "embeddings")
 
     def embed_classes(self, source: ClassList | str) -> embedding_pb2.EmbedClassesResponse:
         """The classifier for a list of classes, or for the tuned model of this name."""
-        request = embedding_pb2.EmbedClassesRequest(**_source(source))
+        request = embedding_pb2.EmbedClassesRequest(model=self.model.name, **_source(source))
         response = self._connection.call(self._stub.EmbedClasses, request)
         self._check_model(response.embeddings.model)
         return response
@@ -99,10 +117,24 @@ class RemoteClip(RemoteModel):
 
 
 class RemoteSimilarity(RemoteModel):
-    """Calls Similarity."""
+    """Calls one of Similarity's models: the first, unless it comes from `served`."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, similarity_pb2_grpc.SimilarityStub(connection.channel))
+
+    @classmethod
+    def served(cls, connection: Connection) -> list[Self]:
+        """A caller for each model that the service runs, in its order."""
+        stub, callers = similarity_pb2_grpc.SimilarityStub(connection.channel), []
+        for entry in connection.call(stub.ListModels, similarity_pb2.ListModelsRequest()).models:
+            callers.append(caller := cls(connection))
+            caller.info, caller.reads_text = entry.info, entry.reads_text
+        return callers
+
+    @cached_property
+    def reads_text(self) -> bool:
+        """Whether the model has a text tower."""
+        return self.served(self._connection)[0].reads_text
 
     def match_pairs(
         self,
@@ -118,6 +150,7 @@ class RemoteSimilarity(RemoteModel):
             texts=texts,
             pairs=[similarity_pb2.Pair(image=image, text=text) for image, text in pairs],
             head=head,
+            model=self.model.name,
         )
         response = self._connection.call(self._stub.MatchPairs, request)
         return unpack(response.scores, np.float32, (len(pairs),), "scores"), list(response.errors)

@@ -20,6 +20,42 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class Region(_message.Message):
+    """A part of an image, in fractions of its width and height once it is turned upright.
+    The whole image is 0, 0, 1, 1.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEFT_FIELD_NUMBER: _builtins.int
+    TOP_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    BOTTOM_FIELD_NUMBER: _builtins.int
+    left: _builtins.float
+    """From 0 to `right`."""
+    top: _builtins.float
+    """From 0 to `bottom`."""
+    right: _builtins.float
+    """From `left` to 1."""
+    bottom: _builtins.float
+    """From `top` to 1."""
+    def __init__(
+        self,
+        *,
+        left: _builtins.float = ...,
+        top: _builtins.float = ...,
+        right: _builtins.float = ...,
+        bottom: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bottom", b"bottom", "left", b"left", "right", b"right", "top", b"top"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Region: _TypeAlias = Region  # noqa: Y015
+
+@_typing.final
 class EmbedImagesRequest(_message.Message):
     """Images to embed."""
 
@@ -28,15 +64,25 @@ class EmbedImagesRequest(_message.Message):
     IMAGES_FIELD_NUMBER: _builtins.int
     VIEWS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
     views: _builtins.int
     """If above 0, embed this many augmented views (random resized crop, flip) of each image instead
     of its centre crop. A view depends only on the image's bytes, `seed` and its own position.
     """
     seed: _builtins.int
     """Seeds the augmented views."""
+    model: _builtins.str
+    """The `ModelId.name` of the model to use. Empty means the first that the service runs."""
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Encoded image files. The format is taken from the bytes."""
+
+    @_builtins.property
+    def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Region]:
+        """None, or one for each image, which is then embedded as if it had been cropped to that region.
+        An image whose region is empty or reaches outside it fails alone.
+        """
 
     def __init__(
         self,
@@ -44,10 +90,12 @@ class EmbedImagesRequest(_message.Message):
         images: _abc.Iterable[_builtins.bytes] | None = ...,
         views: _builtins.int = ...,
         seed: _builtins.int = ...,
+        model: _builtins.str = ...,
+        regions: _abc.Iterable[Global___Region] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "seed", b"seed", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "model", b"model", "regions", b"regions", "seed", b"seed", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -96,6 +144,11 @@ class EmbedTextsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TEXTS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The `ModelId.name` of the model to use. Empty means the first that the service runs
+    and that reads text.
+    """
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The texts, used as they are."""
@@ -104,10 +157,11 @@ class EmbedTextsRequest(_message.Message):
         self,
         *,
         texts: _abc.Iterable[_builtins.str] | None = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["texts", b"texts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -157,8 +211,13 @@ class EmbedClassesRequest(_message.Message):
 
     CLASSES_FIELD_NUMBER: _builtins.int
     TUNED_MODEL_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     tuned_model: _builtins.str
     """A tuned model's name in the store. Only ClipScoring serves these."""
+    model: _builtins.str
+    """The `ModelId.name` of the model to use. Empty means the first that the service runs
+    and that reads text.
+    """
     @_builtins.property
     def classes(self) -> _common_pb2.ClassList:
         """Names and descriptions to build prompts from."""
@@ -168,10 +227,11 @@ class EmbedClassesRequest(_message.Message):
         *,
         classes: _common_pb2.ClassList | None = ...,
         tuned_model: _builtins.str = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "source", b"source", "tuned_model", b"tuned_model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "source", b"source", "tuned_model", b"tuned_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "model", b"model", "source", b"source", "tuned_model", b"tuned_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["classes", "tuned_model"]  # noqa: Y015
     _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015

@@ -26,21 +26,27 @@ from labelsieve.v1 import common_pb2 as labelsieve_dot_v1_dot_common__pb2
 from labelsieve.v1 import embedding_pb2 as labelsieve_dot_v1_dot_embedding__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1elabelsieve/v1/similarity.proto\x12\rlabelsieve.v1\x1a\x1alabelsieve/v1/common.proto\x1a\x1dlabelsieve/v1/embedding.proto\"#\n\x04Pair\x12\r\n\x05image\x18\x01 \x01(\x05\x12\x0c\n\x04text\x18\x02 \x01(\x05\"y\n\x11MatchPairsRequest\x12\x0e\n\x06images\x18\x01 \x03(\x0c\x12\r\n\x05texts\x18\x02 \x03(\t\x12\"\n\x05pairs\x18\x03 \x03(\x0b\x32\x13.labelsieve.v1.Pair\x12!\n\x04head\x18\x04 \x01(\x0e\x32\x13.labelsieve.v1.Head\"K\n\x12MatchPairsResponse\x12%\n\x06scores\x18\x01 \x01(\x0b\x32\x15.labelsieve.v1.Tensor\x12\x0e\n\x06\x65rrors\x18\x02 \x03(\t*E\n\x04Head\x12\x14\n\x10HEAD_UNSPECIFIED\x10\x00\x12\x11\n\rHEAD_MATCHING\x10\x01\x12\x14\n\x10HEAD_CONTRASTIVE\x10\x02\x32\xa2\x03\n\nSimilarity\x12?\n\x04Info\x12\x1a.labelsieve.v1.InfoRequest\x1a\x1b.labelsieve.v1.InfoResponse\x12T\n\x0b\x45mbedImages\x12!.labelsieve.v1.EmbedImagesRequest\x1a\".labelsieve.v1.EmbedImagesResponse\x12Q\n\nEmbedTexts\x12 .labelsieve.v1.EmbedTextsRequest\x1a!.labelsieve.v1.EmbedTextsResponse\x12W\n\x0c\x45mbedClasses\x12\".labelsieve.v1.EmbedClassesRequest\x1a#.labelsieve.v1.EmbedClassesResponse\x12Q\n\nMatchPairs\x12 .labelsieve.v1.MatchPairsRequest\x1a!.labelsieve.v1.MatchPairsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1elabelsieve/v1/similarity.proto\x12\rlabelsieve.v1\x1a\x1alabelsieve/v1/common.proto\x1a\x1dlabelsieve/v1/embedding.proto\"\x13\n\x11ListModelsRequest\"\x95\x01\n\x12ListModelsResponse\x12\x37\n\x06models\x18\x01 \x03(\x0b\x32\'.labelsieve.v1.ListModelsResponse.Entry\x1a\x46\n\x05\x45ntry\x12)\n\x04info\x18\x01 \x01(\x0b\x32\x1b.labelsieve.v1.InfoResponse\x12\x12\n\nreads_text\x18\x02 \x01(\x08\"#\n\x04Pair\x12\r\n\x05image\x18\x01 \x01(\x05\x12\x0c\n\x04text\x18\x02 \x01(\x05\"\x88\x01\n\x11MatchPairsRequest\x12\x0e\n\x06images\x18\x01 \x03(\x0c\x12\r\n\x05texts\x18\x02 \x03(\t\x12\"\n\x05pairs\x18\x03 \x03(\x0b\x32\x13.labelsieve.v1.Pair\x12!\n\x04head\x18\x04 \x01(\x0e\x32\x13.labelsieve.v1.Head\x12\r\n\x05model\x18\x05 \x01(\t\"K\n\x12MatchPairsResponse\x12%\n\x06scores\x18\x01 \x01(\x0b\x32\x15.labelsieve.v1.Tensor\x12\x0e\n\x06\x65rrors\x18\x02 \x03(\t*E\n\x04Head\x12\x14\n\x10HEAD_UNSPECIFIED\x10\x00\x12\x11\n\rHEAD_MATCHING\x10\x01\x12\x14\n\x10HEAD_CONTRASTIVE\x10\x02\x32\xf5\x03\n\nSimilarity\x12?\n\x04Info\x12\x1a.labelsieve.v1.InfoRequest\x1a\x1b.labelsieve.v1.InfoResponse\x12Q\n\nListModels\x12 .labelsieve.v1.ListModelsRequest\x1a!.labelsieve.v1.ListModelsResponse\x12T\n\x0b\x45mbedImages\x12!.labelsieve.v1.EmbedImagesRequest\x1a\".labelsieve.v1.EmbedImagesResponse\x12Q\n\nEmbedTexts\x12 .labelsieve.v1.EmbedTextsRequest\x1a!.labelsieve.v1.EmbedTextsResponse\x12W\n\x0c\x45mbedClasses\x12\".labelsieve.v1.EmbedClassesRequest\x1a#.labelsieve.v1.EmbedClassesResponse\x12Q\n\nMatchPairs\x12 .labelsieve.v1.MatchPairsRequest\x1a!.labelsieve.v1.MatchPairsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'labelsieve.v1.similarity_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_HEAD']._serialized_start=345
-  _globals['_HEAD']._serialized_end=414
-  _globals['_PAIR']._serialized_start=108
-  _globals['_PAIR']._serialized_end=143
-  _globals['_MATCHPAIRSREQUEST']._serialized_start=145
-  _globals['_MATCHPAIRSREQUEST']._serialized_end=266
-  _globals['_MATCHPAIRSRESPONSE']._serialized_start=268
-  _globals['_MATCHPAIRSRESPONSE']._serialized_end=343
-  _globals['_SIMILARITY']._serialized_start=417
-  _globals['_SIMILARITY']._serialized_end=835
+  _globals['_HEAD']._serialized_start=534
+  _globals['_HEAD']._serialized_end=603
+  _globals['_LISTMODELSREQUEST']._serialized_start=108
+  _globals['_LISTMODELSREQUEST']._serialized_end=127
+  _globals['_LISTMODELSRESPONSE']._serialized_start=130
+  _globals['_LISTMODELSRESPONSE']._serialized_end=279
+  _globals['_LISTMODELSRESPONSE_ENTRY']._serialized_start=209
+  _globals['_LISTMODELSRESPONSE_ENTRY']._serialized_end=279
+  _globals['_PAIR']._serialized_start=281
+  _globals['_PAIR']._serialized_end=316
+  _globals['_MATCHPAIRSREQUEST']._serialized_start=319
+  _globals['_MATCHPAIRSREQUEST']._serialized_end=455
+  _globals['_MATCHPAIRSRESPONSE']._serialized_start=457
+  _globals['_MATCHPAIRSRESPONSE']._serialized_end=532
+  _globals['_SIMILARITY']._serialized_start=606
+  _globals['_SIMILARITY']._serialized_end=1107
 # @@protoc_insertion_point(module_scope)

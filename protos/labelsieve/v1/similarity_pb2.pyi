@@ -45,6 +45,73 @@ HEAD_CONTRASTIVE: Head.ValueType  # 2
 Global___Head: _TypeAlias = Head  # noqa: Y015
 
 @_typing.final
+class ListModelsRequest(_message.Message):
+    """Asks which models the service runs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListModelsRequest: _TypeAlias = ListModelsRequest  # noqa: Y015
+
+@_typing.final
+class ListModelsResponse(_message.Message):
+    """The models, in the order that the service was given them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Entry(_message.Message):
+        """One model."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        INFO_FIELD_NUMBER: _builtins.int
+        READS_TEXT_FIELD_NUMBER: _builtins.int
+        reads_text: _builtins.bool
+        """Whether it has a text tower. One without serves `EmbedImages` alone."""
+        @_builtins.property
+        def info(self) -> _common_pb2.InfoResponse:
+            """What `Info` would say if this model were the first."""
+
+        def __init__(
+            self,
+            *,
+            info: _common_pb2.InfoResponse | None = ...,
+            reads_text: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["info", b"info"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["info", b"info", "reads_text", b"reads_text"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MODELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListModelsResponse.Entry]:
+        """One entry for each model."""
+
+    def __init__(
+        self,
+        *,
+        models: _abc.Iterable[Global___ListModelsResponse.Entry] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListModelsResponse: _TypeAlias = ListModelsResponse  # noqa: Y015
+
+@_typing.final
 class Pair(_message.Message):
     """An image and a text to compare."""
 
@@ -80,8 +147,13 @@ class MatchPairsRequest(_message.Message):
     TEXTS_FIELD_NUMBER: _builtins.int
     PAIRS_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     head: Global___Head.ValueType
     """The output to use."""
+    model: _builtins.str
+    """The `ModelId.name` of the model to use. Empty means the first that the service runs
+    and that reads text.
+    """
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Encoded image files."""
@@ -101,10 +173,11 @@ class MatchPairsRequest(_message.Message):
         texts: _abc.Iterable[_builtins.str] | None = ...,
         pairs: _abc.Iterable[Global___Pair] | None = ...,
         head: Global___Head.ValueType = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "images", b"images", "pairs", b"pairs", "texts", b"texts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "images", b"images", "model", b"model", "pairs", b"pairs", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,8 @@ if _version_not_supported:
 
 
 class SimilarityStub:
-    """The second opinion, from one SigLIP 2 or BLIP model. Every call is stateless and safe to retry.
+    """Second opinions from one or more verifiers, such as SigLIP 2, BLIP and DINOv2.
+    Every call is stateless and safe to retry.
     """
 
     def __init__(self, channel):
@@ -41,6 +42,11 @@ class SimilarityStub:
                 '/labelsieve.v1.Similarity/Info',
                 request_serializer=labelsieve_dot_v1_dot_common__pb2.InfoRequest.SerializeToString,
                 response_deserializer=labelsieve_dot_v1_dot_common__pb2.InfoResponse.FromString,
+                _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/labelsieve.v1.Similarity/ListModels',
+                request_serializer=labelsieve_dot_v1_dot_similarity__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=labelsieve_dot_v1_dot_similarity__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
         self.EmbedImages = channel.unary_unary(
                 '/labelsieve.v1.Similarity/EmbedImages',
@@ -65,11 +71,19 @@ class SimilarityStub:
 
 
 class SimilarityServicer:
-    """The second opinion, from one SigLIP 2 or BLIP model. Every call is stateless and safe to retry.
+    """Second opinions from one or more verifiers, such as SigLIP 2, BLIP and DINOv2.
+    Every call is stateless and safe to retry.
     """
 
     def Info(self, request, context):
-        """Names the model, engine, device and limits.
+        """Names the first model, its engine and device, and the limits.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListModels(self, request, context):
+        """Describes every model that the service runs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,6 +125,11 @@ def add_SimilarityServicer_to_server(servicer, server):
                     request_deserializer=labelsieve_dot_v1_dot_common__pb2.InfoRequest.FromString,
                     response_serializer=labelsieve_dot_v1_dot_common__pb2.InfoResponse.SerializeToString,
             ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=labelsieve_dot_v1_dot_similarity__pb2.ListModelsRequest.FromString,
+                    response_serializer=labelsieve_dot_v1_dot_similarity__pb2.ListModelsResponse.SerializeToString,
+            ),
             'EmbedImages': grpc.unary_unary_rpc_method_handler(
                     servicer.EmbedImages,
                     request_deserializer=labelsieve_dot_v1_dot_embedding__pb2.EmbedImagesRequest.FromString,
@@ -140,7 +159,8 @@ def add_SimilarityServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Similarity:
-    """The second opinion, from one SigLIP 2 or BLIP model. Every call is stateless and safe to retry.
+    """Second opinions from one or more verifiers, such as SigLIP 2, BLIP and DINOv2.
+    Every call is stateless and safe to retry.
     """
 
     @staticmethod
@@ -160,6 +180,33 @@ class Similarity:
             '/labelsieve.v1.Similarity/Info',
             labelsieve_dot_v1_dot_common__pb2.InfoRequest.SerializeToString,
             labelsieve_dot_v1_dot_common__pb2.InfoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/labelsieve.v1.Similarity/ListModels',
+            labelsieve_dot_v1_dot_similarity__pb2.ListModelsRequest.SerializeToString,
+            labelsieve_dot_v1_dot_similarity__pb2.ListModelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -10,6 +10,7 @@ from labelsieve.artifacts.store import Store
 from labelsieve.artifacts.tuned import read_tuned
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.encoders.embedder import Embedder
 from labelsieve.encoders.servicer import ModelServicer
 from labelsieve.errors import NotFoundError
 from labelsieve.limits import check_limit
@@ -24,7 +25,7 @@ class ClipServicer(ModelServicer):
     descriptor = clip_pb2.DESCRIPTOR.services_by_name["ClipScoring"]
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.model, settings)
+        super().__init__([settings.model], settings)
         self._store = Store(settings.store)
         self._read_tuned = functools.lru_cache(maxsize=8)(read_tuned)  # Names are immutable.
 
@@ -34,9 +35,9 @@ class ClipServicer(ModelServicer):
         """Give each image's macro and micro logits."""
         check_limit("call_items", len(request.images))
         check_limit("message_bytes", len(request.images) * len(request.classes.classes) * 8)
-        classifier, classes, _ = self.classifier(request, context)
+        classifier, classes, _ = self.classifier(self.embedder(), request, context)
         check_limit("message_bytes", len(request.images) * len(classes) * 8)
-        embeddings, errors = self.embedder.images(list(request.images), context.is_active)
+        embeddings, errors = self.embedder().images(list(request.images), context.is_active)
         macro, micro = classifier.logits(embeddings)
         failed = np.array([bool(error) for error in errors], bool)
         macro[failed] = micro[failed] = 0
@@ -44,12 +45,16 @@ class ClipServicer(ModelServicer):
             macro_logits=pack(macro), micro_logits=pack(micro), labels=classes.labels, errors=errors
         )
 
+    def embedder(self, name: str = "", *, text: bool = True) -> Embedder:
+        """The one model, which every call refuses unless it can read the names of classes."""
+        return super().embedder(name, text=True)
+
     def tuned(self, name: str) -> tuple[ClassEmbeddings, ClassList]:
         """The classifier and classes of a tuned model in the store, if it fits the served model."""
         try:
             tuned = self._read_tuned(self._store.url("models", name))
         except NotFoundError:
             raise NotFoundError(f"the store has no tuned model called {name!r}") from None
-        served = self.model.card().model
+        served = self.embedder().model.card().model
         tuned.check_served_by(served, f"the tuned model {name!r}")
         return dataclasses.replace(tuned.embeddings, model=served), tuned.classes

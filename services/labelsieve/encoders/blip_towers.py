@@ -1,9 +1,7 @@
 """BLIP's retrieval model, through transformers."""
 
 import copy
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,16 +10,13 @@ import transformers
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from labelsieve.artifacts.model_names import HUB
 from labelsieve.domain.evidence import ModelId
 from labelsieve.encoders.card import digest
-from labelsieve.encoders.hub import fetch
 from labelsieve.encoders.towers import ImageEncoder, Towers, inference
-from labelsieve.errors import InputError
+from labelsieve.encoders.transformers_files import load_pretrained
 from labelsieve.images.preprocess import Pixels, Preprocess
 
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_COMPANIONS = ("config.json", "preprocessor_config.json", "tokenizer_config.json", "vocab.txt")
+_COMPANIONS = ("preprocessor_config.json", "tokenizer_config.json", "vocab.txt")
 _PAIRS_AT_ONCE = 32
 
 
@@ -37,32 +32,22 @@ class _Visual(nn.Module):
 class BlipTowers(Towers):
     """A `BlipForImageTextRetrieval`: contrastive embeddings, and a head that matches pairs."""
 
+    reads_text = True
     logit_scale = 1 / 0.07
     """BLIP's initial temperature. The converted checkpoints leave the learned one out."""
 
     def __init__(self, name: str) -> None:
-        folder = _download(name.removeprefix(HUB)) if name.startswith(HUB) else Path(name)
-        config = folder / "config.json"
-        if not config.is_file() or json.loads(config.read_bytes()).get("model_type") != "blip":
-            raise InputError(f"{name} holds neither an open_clip nor a BLIP model: name another")
-        transformers.logging.disable_progress_bar()
-        loaded: Any = transformers.BlipForImageTextRetrieval.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True
-        )
-        self.model, report = loaded
-        if report["missing_keys"]:
-            raise ValueError(f"it is no retrieval model: {min(report['missing_keys'])} is missing")
-        self.model.eval().requires_grad_(False)
+        kind = transformers.BlipForImageTextRetrieval
+        self.model, weights = load_pretrained(kind, name, _COMPANIONS)
         self.visual, self._placed = _Visual(self.model), {"cpu": self.model}
-        self._tokenizer = transformers.BertTokenizer.from_pretrained(folder)
+        self._tokenizer = transformers.BertTokenizer.from_pretrained(weights.parent)
         self._tokens([""], "cpu")  # Its first call changes it, which is not safe across threads.
-        images = transformers.BlipImageProcessor.from_pretrained(folder)
+        images = transformers.BlipImageProcessor.from_pretrained(weights.parent)
         self.preprocess = Preprocess.model_validate(
             {side: images.size[side] for side in ("height", "width")}
             | {"mean": images.image_mean, "std": images.image_std}
             | {"fit": "squash", "filter": "bicubic"}
         )
-        weights = next(folder / file for file in _WEIGHTS if (folder / file).is_file())
         self.id = ModelId(name=name, revision=digest([weights]), preprocessing=self.preprocess.name)
 
     @property
@@ -114,9 +99,3 @@ class BlipTowers(Towers):
             return_token_type_ids=False,
             return_tensors="pt",
         ).to(device)
-
-
-def _download(repository: str) -> Path:
-    for name in _COMPANIONS:
-        fetch(repository, [name])
-    return fetch(repository, _WEIGHTS).parent

@@ -31,6 +31,7 @@ class Card(Header):
     model: ModelId
     preprocess: Preprocess
     dimensions: int
+    reads_text: bool = True
     logit_scale: float
     logit_bias: float | None
     engine: str

@@ -1,8 +1,6 @@
-"""The ways to run an image encoder. Each engine's libraries are imported when it is used."""
+"""The ways to run an image encoder."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -13,8 +11,6 @@ from labelsieve.images.preprocess import Pixels
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from labelsieve.encoders.towers import Towers
 
 Embeddings = NDArray[np.float32]
 
@@ -57,16 +53,3 @@ def candidates(engine: str, device: str) -> list[str]:
 def agreement(embeddings: Embeddings, reference: Embeddings) -> float:
     """The least cosine between matching rows, -1 to 1. A NaN counts as -1."""
     return float(np.nan_to_num((embeddings * reference).sum(axis=1).min(), nan=-1))
-
-
-def open_engine(name: str, device: str, folder: Path, towers: Callable[[], "Towers"]) -> Engine:
-    """Start an engine. One that needs files has them in `folder`, named `NAME.*`."""
-    precision = ENGINES[name].precision[device]
-    if ENGINES[name].library == "torch":
-        from labelsieve.encoders.torch_engine import TorchEngine
-
-        return TorchEngine(towers(), device, precision)
-
-    from labelsieve.encoders.onnx_engine import OnnxEngine
-
-    return OnnxEngine(folder / f"{name}.onnx", device)

@@ -17,11 +17,18 @@ from labelsieve.errors import InputError
 log = logging.getLogger(__name__)
 
 
+def cached(repository: str, name: str) -> Path | None:
+    """A file of a repository, if the cache has it."""
+    with contextlib.suppress(LocalEntryNotFoundError, HFValidationError):
+        return Path(hf_hub_download(repository, name, local_files_only=True))
+    return None
+
+
 def fetch(repository: str, names: Sequence[str]) -> Path:
     """The first of `names` that a repository has. A cached file is used without the network."""
     for name in names:
-        with contextlib.suppress(LocalEntryNotFoundError, HFValidationError):
-            return Path(hf_hub_download(repository, name, local_files_only=True))
+        if file := cached(repository, name):
+            return file
     for name in names:
         try:
             # Unlike the download, this is not retried for half a minute when there is no network.

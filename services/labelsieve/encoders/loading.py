@@ -1,14 +1,30 @@
 """A model's name to its torch modules. Importing this imports torch."""
 
+import json
+import pkgutil
 from pathlib import Path
 
 import torch
 
-from labelsieve.artifacts.model_names import HUB, canonical_name, tuned_in
-from labelsieve.encoders.open_clip_towers import CONFIG, OpenClipTowers
+from labelsieve.artifacts.model_names import (
+    HUB,
+    OPEN_CLIP_CONFIG,
+    TRANSFORMERS_CONFIG,
+    canonical_name,
+    tuned_in,
+)
+from labelsieve.encoders.hub import cached, fetch
+from labelsieve.encoders.open_clip_towers import OpenClipTowers
 from labelsieve.encoders.prompts import adapt
 from labelsieve.encoders.towers import Towers
 from labelsieve.errors import InputError, LabelsieveError, PreconditionError
+
+KINDS = {
+    "open_clip": "labelsieve.encoders.open_clip_towers:OpenClipTowers",
+    "blip": "labelsieve.encoders.blip_towers:BlipTowers",
+    "dinov2": "labelsieve.encoders.dino_towers:DinoTowers",
+}
+"""The `Towers` of each kind of model. Keys after the first are `model_type`s in config.json."""
 
 
 def load_model(name: str) -> Towers:
@@ -45,17 +61,24 @@ def choose_device(wanted: str) -> str:
     return "cpu"
 
 
-def _read(name: str) -> Towers:
+def _kind(name: str) -> str:
+    """The key of `KINDS` that a model's configuration names."""
     if name.startswith(HUB):
-        is_blip = "blip" in name.rpartition("/")[2].lower()
+        repository, configs = name.removeprefix(HUB), (TRANSFORMERS_CONFIG, OPEN_CLIP_CONFIG)
+        config = cached(repository, OPEN_CLIP_CONFIG) or fetch(repository, configs)
+    elif Path(name).is_absolute() and not Path(name, OPEN_CLIP_CONFIG).is_file():
+        config = Path(name, TRANSFORMERS_CONFIG)
     else:
-        is_blip = Path(name).is_absolute() and not Path(name, CONFIG).is_file()
-    try:
-        if is_blip:
-            from labelsieve.encoders.blip_towers import BlipTowers
+        return "open_clip"
+    kind = json.loads(config.read_bytes()).get("model_type")
+    if kind not in KINDS and not name.startswith(HUB):
+        raise InputError(f"{name} holds none of these kinds of model: {', '.join(KINDS)}")
+    return kind if kind in KINDS else "open_clip"  # Its repositories may hold both configurations.
 
-            return BlipTowers(name)
-        return OpenClipTowers(name)
+
+def _read(name: str) -> Towers:
+    try:
+        return pkgutil.resolve_name(KINDS[_kind(name)])(name)
     except LabelsieveError:
         raise
     except Exception as error:  # Each library has its own ways to refuse a damaged file.

@@ -1,5 +1,6 @@
 """One served model, whose parts are loaded when they are first needed."""
 
+import functools
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,8 @@ from filelock import FileLock, Timeout
 
 from labelsieve.artifacts.model_names import canonical_name
 from labelsieve.encoders.card import CARD, PROBES, Card, card_folder, files_digest, read_card
-from labelsieve.encoders.engines import ENGINES, Engine, agreement, candidates, open_engine
+from labelsieve.encoders.engine_loading import open_engine
+from labelsieve.encoders.engines import ENGINES, Engine, agreement, candidates
 from labelsieve.errors import LabelsieveError, PreconditionError, UnavailableError
 from labelsieve.images.preprocess import Decoded, Picture
 from labelsieve.settings import Settings
@@ -35,6 +37,11 @@ class ServedModel:
         self._engine: Engine | None = None
         self._decoder: Decoder | None = None
         self._towers: Towers | None = None
+
+    @functools.cached_property
+    def name(self) -> str:
+        """What `ModelId.name` will be. This loads nothing."""
+        return canonical_name(self._name)
 
     def card(self) -> Card:
         """The model's description. The first call on a machine prepares the model."""
@@ -105,7 +112,7 @@ class ServedModel:
             try:
                 lock.acquire(timeout=3)
             except Timeout:
-                log.info("Waiting for another process to prepare %s", canonical_name(self._name))
+                log.info("Waiting for another process to prepare %s", self.name)
                 lock.acquire()
             with self._needing_memory():
                 yield folder
@@ -123,7 +130,7 @@ class ServedModel:
             yield
         except MemoryError:
             raise UnavailableError(
-                f"there is too little free memory to start {canonical_name(self._name)}: "
+                f"there is too little free memory to start {self.name}: "
                 "free some, or set LABELSIEVE_DEVICE or LABELSIEVE_ENGINE to what fits"
             ) from None
 

@@ -17,7 +17,7 @@ from open_clip.tokenizer import canonicalize_text
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from labelsieve.artifacts.model_names import HUB
+from labelsieve.artifacts.model_names import HUB, OPEN_CLIP_CONFIG
 from labelsieve.domain.evidence import ModelId
 from labelsieve.encoders.card import digest
 from labelsieve.encoders.hub import fetch
@@ -25,7 +25,6 @@ from labelsieve.encoders.towers import Towers, inference
 from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Preprocess
 
-CONFIG = "open_clip_config.json"
 _WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 
 # It would warn of random weights, as `_build` loads them in a later step.
@@ -34,6 +33,8 @@ logging.getLogger("open_clip.factory").setLevel(logging.ERROR)
 
 class OpenClipTowers(Towers):
     """An open_clip model. Its weights are mapped from their file, so unused ones cost nothing."""
+
+    reads_text = True
 
     def __init__(self, name: str) -> None:
         self._source, weights, options = _locate(name)
@@ -44,7 +45,7 @@ class OpenClipTowers(Towers):
         self.logit_scale = float(self.model.logit_scale.exp())
         if getattr(self.model, "logit_bias", None) is not None:
             self.logit_bias = float(self.model.logit_bias)
-        files = [weights, Path(name, CONFIG)] if Path(name).is_absolute() else [weights]
+        files = [weights, Path(name, OPEN_CLIP_CONFIG)] if Path(name).is_absolute() else [weights]
         self.id = ModelId(name=name, revision=digest(files), preprocessing=self.preprocess.name)
 
     @functools.cached_property
@@ -120,7 +121,8 @@ def _locate(name: str) -> tuple[str, Path, dict[str, Any]]:
     """What `open_clip.create_model` calls the model, its weights, and the options they need."""
     if name.startswith(HUB):
         repository = name.removeprefix(HUB)
-        return f"local-dir:{fetch(repository, [CONFIG]).parent}", fetch(repository, _WEIGHTS), {}
+        weights = fetch(repository, _WEIGHTS)
+        return f"local-dir:{fetch(repository, [OPEN_CLIP_CONFIG]).parent}", weights, {}
     if Path(name).is_absolute():
         patterns = (*_WEIGHTS, "*.safetensors", "*.bin", "*.pt", "*.pth")
         for file in (file for pattern in patterns for file in sorted(Path(name).glob(pattern))):

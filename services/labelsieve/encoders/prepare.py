@@ -12,14 +12,8 @@ import safetensors.numpy
 import torch
 
 from labelsieve.encoders.card import CARD, PROBES, Card, files_digest
-from labelsieve.encoders.engines import (
-    ENGINES,
-    Embeddings,
-    Engine,
-    agreement,
-    candidates,
-    open_engine,
-)
+from labelsieve.encoders.engine_loading import open_engine
+from labelsieve.encoders.engines import ENGINES, Embeddings, Engine, agreement, candidates
 from labelsieve.encoders.probes import probe_pixels
 from labelsieve.encoders.towers import ImageEncoder, Towers, inference
 from labelsieve.errors import PreconditionError
@@ -61,6 +55,7 @@ def prepare(towers: Towers, folder: Path, *, device: str, engine: str) -> tuple[
             model=towers.id,
             preprocess=towers.preprocess,
             dimensions=reference.shape[1],
+            reads_text=towers.reads_text,
             logit_scale=towers.logit_scale,
             logit_bias=towers.logit_bias,
             engine=best.name,

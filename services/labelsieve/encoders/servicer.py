@@ -10,7 +10,7 @@ from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.encoders.embedder import Embedder
 from labelsieve.encoders.engines import ENGINES
 from labelsieve.encoders.model import ServedModel
-from labelsieve.errors import InputError
+from labelsieve.errors import InputError, PreconditionError
 from labelsieve.limits import check_limit
 from labelsieve.rpc.messages import from_message, pack, pack_classes, to_message
 from labelsieve.rpc.service import Service
@@ -19,55 +19,81 @@ from labelsieve.v1 import clip_pb2, common_pb2, embedding_pb2
 
 
 class ModelServicer(Service):
-    """Serves the embeddings of one model."""
+    """Serves the embeddings of the models `names`."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        self.model = ServedModel(name, settings)
-        self.embedder = Embedder(self.model, self.descriptor.name)
+    def __init__(self, names: Sequence[str], settings: Settings) -> None:
+        service = self.descriptor.name
+        self.embedders = [Embedder(ServedModel(name, settings), service) for name in names]
 
     def Info(
         self, request: common_pb2.InfoRequest, context: grpc.ServicerContext
     ) -> common_pb2.InfoResponse:
-        """Name the model, engine, device and limits."""
-        card, info = self.model.card(), super().Info(request, context)
-        info.model.CopyFrom(self._model_id())
-        info.engine, info.device = ENGINES[card.engine].library, card.device
-        info.precision, info.dimensions = card.precision, card.dimensions
-        return info
+        """Name the first model, its engine and device, and the limits."""
+        return self.describe(self.embedder(), context)
 
     def EmbedImages(
         self, request: embedding_pb2.EmbedImagesRequest, context: grpc.ServicerContext
     ) -> embedding_pb2.EmbedImagesResponse:
-        """Embed images, or augmented views of them."""
-        embeddings, errors = self.embedder.images(
+        """Embed images, regions of them, or augmented views of either."""
+        embedder = self.embedder(request.model)
+        embeddings, errors = embedder.images(
             list(request.images), context.is_active, views=request.views, seed=request.seed
         )
         return embedding_pb2.EmbedImagesResponse(
-            embeddings=pack(embeddings.astype(np.float16)), errors=errors, model=self._model_id()
+            embeddings=pack(embeddings.astype(np.float16)), errors=errors, model=_model_id(embedder)
         )
 
     def EmbedTexts(
         self, request: embedding_pb2.EmbedTextsRequest, context: grpc.ServicerContext
     ) -> embedding_pb2.EmbedTextsResponse:
         """Embed texts."""
-        embeddings, shortened = self.embedder.texts(checked(request.texts), context.is_active)
+        embedder = self.embedder(request.model, text=True)
+        embeddings, shortened = embedder.texts(checked(request.texts), context.is_active)
         return embedding_pb2.EmbedTextsResponse(
-            embeddings=pack(embeddings), shortened=shortened, model=self._model_id()
+            embeddings=pack(embeddings), shortened=shortened, model=_model_id(embedder)
         )
 
     def EmbedClasses(
         self, request: embedding_pb2.EmbedClassesRequest, context: grpc.ServicerContext
     ) -> embedding_pb2.EmbedClassesResponse:
         """Turn classes, or a tuned model's name, into a classifier."""
-        embeddings, classes, notes = self.classifier(request, context)
+        embedder = self.embedder(request.model, text=True)
+        embeddings, classes, notes = self.classifier(embedder, request, context)
         return embedding_pb2.EmbedClassesResponse(
             embeddings=pack_classes(embeddings),
             classes=to_message(classes, common_pb2.ClassList),
             notes=notes,
         )
 
+    def embedder(self, name: str = "", *, text: bool = False) -> Embedder:
+        """The embedder of the model `name`, or else the first; with `text`, one that reads text."""
+        named = [each for each in self.embedders if name in ("", each.model.name)]
+        if not named:
+            raise PreconditionError(
+                f"{self.descriptor.name} runs {_names(self.embedders)}, not {name[:200]!r}: name "
+                "a model that it runs, and start every replica on the same ones"
+            )
+        for embedder in named:
+            if not text or embedder.model.card().reads_text:
+                return embedder
+        raise InputError(
+            f"{_names(named)} cannot read text, and serves only as a verifier that embeds images: "
+            "name a model with a text tower, such as ViT-B-32 or siglip2"
+        )
+
+    def describe(
+        self, embedder: Embedder, context: grpc.ServicerContext
+    ) -> common_pb2.InfoResponse:
+        """What `Info` says of one model."""
+        card, info = embedder.model.card(), super().Info(common_pb2.InfoRequest(), context)
+        info.model.CopyFrom(_model_id(embedder))
+        info.engine, info.device = ENGINES[card.engine].library, card.device
+        info.precision, info.dimensions = card.precision, card.dimensions
+        return info
+
     def classifier(
         self,
+        embedder: Embedder,
         request: embedding_pb2.EmbedClassesRequest | clip_pb2.ScoreImagesRequest,
         context: grpc.ServicerContext,
     ) -> tuple[ClassEmbeddings, ClassList, list[str]]:
@@ -77,7 +103,7 @@ class ModelServicer(Service):
         check_limit("classes", len(request.classes.classes))
         classes = from_message(request.classes, ClassList)
         classes.check()
-        embeddings, notes = self.embedder.classes(classes, context.is_active)
+        embeddings, notes = embedder.classes(classes, context.is_active)
         return embeddings, classes, notes
 
     def tuned(self, name: str) -> tuple[ClassEmbeddings, ClassList]:
@@ -85,20 +111,29 @@ class ModelServicer(Service):
         raise InputError(f"{self.descriptor.name} serves no tuned models: ask ClipScoring")
 
     def warm_up(self) -> None:
-        """Load both towers, check the engine, and start the workers."""
-        self.embedder.images([], lambda: True)
-        self.embedder.texts(["a photo"], lambda: True)
+        """Load every tower, check the engines, and start the workers."""
+        self.embedder()  # A service may refuse its model.
+        for embedder in self.embedders:
+            embedder.images([], lambda: True)
+            if embedder.model.card().reads_text:
+                embedder.texts(["a photo"], lambda: True)
 
     def healthy(self) -> bool:
         """False if a worker has died, hangs or fails."""
-        return self.embedder.healthy()
+        return all(embedder.healthy() for embedder in self.embedders)
 
     def close(self) -> None:
         """End the workers."""
-        self.embedder.close()
+        for embedder in self.embedders:
+            embedder.close()
 
-    def _model_id(self) -> common_pb2.ModelId:
-        return common_pb2.ModelId(**dict(self.model.card().model))
+
+def _model_id(embedder: Embedder) -> common_pb2.ModelId:
+    return to_message(embedder.model.card().model, common_pb2.ModelId)
+
+
+def _names(embedders: Sequence[Embedder]) -> str:
+    return " and ".join(embedder.model.name for embedder in embedders)
 
 
 def checked(texts: Sequence[str]) -> list[str]:

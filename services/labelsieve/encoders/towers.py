@@ -1,6 +1,5 @@
 """What every kind of model offers once it is loaded in torch."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -12,30 +11,31 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from labelsieve.domain.evidence import ModelId
+from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Preprocess
 
 
-class Towers(ABC):
-    """A frozen image-text model in float32."""
+class Towers:
+    """A frozen model in float32: an image tower, and a text tower if it `reads_text`."""
 
     id: ModelId
     preprocess: Preprocess
-    logit_scale: float
-    logit_bias: float | None = None
-    """With `logit_scale`, makes a cosine the logit of a match, in a model that was trained so."""
     visual: nn.Module
     """Normalised pixels [images, 3, height, width] to embeddings, not of unit length."""
+    reads_text = False
+    logit_scale = 1.0
+    logit_bias: float | None = None
+    """With `logit_scale`, makes a cosine the logit of a match, in a model that was trained so."""
 
     @property
-    @abstractmethod
     def tokenizer(self) -> Any:
-        """The model's own tokenizer, which may be loaded on first use."""
+        """The model's own tokenizer, which may be loaded on first use, or None."""
 
-    @abstractmethod
     def embed_texts(
         self, texts: Sequence[str], device: str
     ) -> tuple[NDArray[np.float32], list[bool]]:
         """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
+        raise InputError(f"{self.id.name} has no text tower")
 
 
 class ImageEncoder(nn.Module):

@@ -1,1 +1,1 @@
-"""The similarity service: a second opinion from SigLIP 2 or BLIP."""
+"""The similarity service: second opinions from the verifiers."""

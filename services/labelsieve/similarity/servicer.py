@@ -3,6 +3,7 @@
 import grpc
 import numpy as np
 
+from labelsieve.artifacts.model_names import split_verifiers
 from labelsieve.encoders.servicer import ModelServicer, checked
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
@@ -19,12 +20,22 @@ _HEADS = {
 
 
 class SimilarityServicer(ModelServicer):
-    """The second opinion, from `settings.verifier`."""
+    """Second opinions, from the models that `settings.verifier` lists."""
 
     descriptor = similarity_pb2.DESCRIPTOR.services_by_name["Similarity"]
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.verifier, settings)
+        super().__init__(split_verifiers(settings.verifier), settings)
+
+    def ListModels(
+        self, request: similarity_pb2.ListModelsRequest, context: grpc.ServicerContext
+    ) -> similarity_pb2.ListModelsResponse:
+        """Describe every model."""
+        response = similarity_pb2.ListModelsResponse()
+        for embedder in self.embedders:
+            reads_text = embedder.model.card().reads_text
+            response.models.add(info=self.describe(embedder, context), reads_text=reads_text)
+        return response
 
     def MatchPairs(
         self, request: similarity_pb2.MatchPairsRequest, context: grpc.ServicerContext
@@ -32,8 +43,8 @@ class SimilarityServicer(ModelServicer):
         """Score how well texts describe images."""
         if request.head not in _HEADS:
             raise InputError(f"head {request.head} is not HEAD_MATCHING or HEAD_CONTRASTIVE")
-        pairs = _pairs(request)
-        scores, errors = _HEADS[request.head](self.embedder, pairs, context.is_active)
+        pairs, embedder = _pairs(request), self.embedder(request.model, text=True)
+        scores, errors = _HEADS[request.head](embedder, pairs, context.is_active)
         scores[np.array([bool(error) for error in errors], bool)[pairs.image]] = 0
         return similarity_pb2.MatchPairsResponse(scores=pack(scores), errors=errors)
 
