@@ -15,7 +15,7 @@ from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.encoders.engines import ENGINES, Embeddings
 from labelsieve.encoders.model import ServedModel
 from labelsieve.errors import InputError
-from labelsieve.images.preprocess import Decoded, Picture
+from labelsieve.images.preprocess import WHOLE, Box, Decoded, Picture
 from labelsieve.limits import check_limit
 from labelsieve.rpc import metrics
 from labelsieve.rpc.batching import Batcher, Policy
@@ -43,11 +43,17 @@ class Embedder:
             metrics.ERRORS.labels(service, reason)
 
     def images(
-        self, files: Sequence[bytes], active: Active, *, views: int = 0, seed: int = 0
+        self,
+        files: Sequence[bytes],
+        active: Active,
+        *,
+        views: int = 0,
+        seed: int = 0,
+        regions: Sequence[Box] = (),
     ) -> tuple[Embeddings, list[str]]:
         """Unit embeddings [files, (views,) dimensions], and each file's error or "".
 
-        A file that failed has zeros.
+        `regions`, if given, holds the part of each file to embed. A file that failed has zeros.
         """
         check_limit("call_items", len(files))
         if views < 0:
@@ -58,7 +64,10 @@ class Embedder:
         self.model.engine()  # Loading may fail or be slow, which is no worker's fault.
         self.model.decoder()
         results = self.batcher("images", self._embed_pictures, self._image_policy).run(
-            [Picture(data, views, seed) for data in files],
+            [
+                Picture(data, views, seed, region)
+                for data, region in zip(files, regions or [WHOLE] * len(files), strict=True)
+            ],
             active,
             cost=count,
             size=sum(map(len, files)),
