@@ -1,7 +1,7 @@
 """`labelsieve scan`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +20,12 @@ def scan(
     images: options.Images = None,
     image_column: options.ImageColumn = None,
     label_column: options.LabelColumn = None,
+    group_column: Annotated[
+        str | None,
+        typer.Option(
+            metavar="C", help="The column that says which rows belong together, such as a patient."
+        ),
+    ] = None,
     classes: options.Classes = None,
     template: options.Template = None,
     model: options.Model = None,
@@ -40,19 +46,21 @@ def scan(
     from labelsieve.cli import console, printing
     from labelsieve.client import inputs, scanning
 
+    reading: dict[str, Any] = {
+        "images": images,
+        "image_column": image_column,
+        "label_column": label_column,
+        "group_column": group_column,
+    }
     if out is None or dry_run:
-        dataset = inputs.as_dataset(
-            data, images=images, image_column=image_column, label_column=label_column
-        )
+        dataset = inputs.as_dataset(data, **reading)
         printing.print_plan(dataset, scanning.classes_of(dataset, classes, template))
         return
     with console.stages() as stage:
         result = scanning.scan(
             data,
             out=out,
-            images=images,
-            image_column=image_column,
-            label_column=label_column,
+            **reading,
             classes=classes,
             template=template,
             model=model,

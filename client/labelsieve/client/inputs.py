@@ -20,12 +20,13 @@ def as_dataset(
     labels: Sequence[Any] | None = None,
     *,
     images: PathLike | None = None,
-    image_column: str | None = None,
-    label_column: str | None = None,
+    **columns: str | None,
 ) -> Dataset:
-    """A path or URL, a DataFrame, a Hugging Face dataset, or a list of images with `labels`."""
-    folder = None if images is None else os.fspath(images)
-    columns = {"images": folder, "image_column": image_column, "label_column": label_column}
+    """A path or URL, a DataFrame, a Hugging Face dataset, or a list of images with `labels`.
+
+    The `columns` are those that an `Origin` names.
+    """
+    columns["images"] = None if images is None else os.fspath(images)
     if not isinstance(data, str | os.PathLike):
         from labelsieve.datasets.memory import in_memory
 

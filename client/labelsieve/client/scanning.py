@@ -41,6 +41,7 @@ def scan(
     images: PathLike | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
+    group_column: str | None = None,
     classes: Classes | None = None,
     template: str | None = None,
     model: str | None = None,
@@ -58,7 +59,12 @@ def scan(
     settings = load_settings(model=model, verifier=verifier, server=server)
     stage("Reading the data set", None)
     dataset = as_dataset(
-        data, labels, images=images, image_column=image_column, label_column=label_column
+        data,
+        labels,
+        images=images,
+        image_column=image_column,
+        label_column=label_column,
+        group_column=group_column,
     )
     resolved = classes_of(dataset, classes, template)
     folder = None if out is None else claim(out)

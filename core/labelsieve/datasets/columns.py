@@ -80,9 +80,9 @@ def split_column(table: Table, taken: list[str | None]) -> str | None:
     return None
 
 
-def label_column(table: Table, image: str) -> tuple[str | None, list[str]]:
+def label_column(table: Table, image: str, group: str | None) -> tuple[str | None, list[str]]:
     """The one column that can hold the labels, if any, and notes. Several are an error."""
-    taken = {image, split_column(table, [image]), *embedded_columns(table)}
+    taken = {image, group, split_column(table, [image]), *embedded_columns(table)}
     others = [name for name in table.names if name not in taken]
     if {"x", "y"} <= set(map(name_key, others)):  # Coordinates.
         others = [name for name in others if name_key(name) not in ("x", "y")]
@@ -172,6 +172,11 @@ def read_labels(table: Table, column: str | None, classes: ClassList | None) -> 
             f"{table.where(row)}: {cells[row][:80]} is not one label. Each image needs at most one"
         )
     return [by_cell[cell] for cell in cells]
+
+
+def read_groups(table: Table, column: str | None) -> list[str]:
+    """The cells of a group column, without stray spaces."""
+    return [cell.strip() for cell in table.text(column)] if column else [""] * len(table)
 
 
 def _is_nested(cell: str) -> bool:

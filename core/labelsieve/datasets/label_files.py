@@ -37,6 +37,7 @@ class LabelFile:
     """The folder that image paths start from."""
     image_column: str
     label_column: str | None
+    group_column: str | None
     notes: list[str]
 
     @classmethod
@@ -56,11 +57,12 @@ class LabelFile:
             else columns.image_column(table, exists)
         )
         label, notes = None, list[str]()
+        group = source.group_column and (table.find if path else table.require)(source.group_column)
         if source.label_column and not (path and table.find(source.label_column) is None):
             label = table.require(source.label_column)
         elif labelled and not source.label_column:
-            label, notes = columns.label_column(table, image)
-        return cls(table, path, base, image, label, notes)
+            label, notes = columns.label_column(table, image, group)
+        return cls(table, path, base, image, label, group, notes)
 
     @property
     def is_embedded(self) -> bool:
@@ -109,7 +111,7 @@ def _read_table(
     location: str, source: Origin, storage: Storage, exists: Callable[[str], bool]
 ) -> Table:
     """Ids without a suffix look like a header, so a row is data if it leads to a file."""
-    chosen = [name for name in (source.image_column, source.label_column) if name]
+    chosen = filter(None, (source.image_column, source.label_column, source.group_column))
     known = {*columns.KNOWN_NAMES, *(name_key(name) for name in chosen if not name.isdigit())}
 
     def is_data(row: list[str]) -> bool:
@@ -201,6 +203,8 @@ def read_label_files(
     main = next((file for file in files if file.label_column), None)
     if source.label_column and main is None:
         files[0].table.require(source.label_column)
+    if source.group_column and not any(file.group_column for file in files):
+        files[0].table.require(source.group_column)
     main = main or files[0]
     images = [_Images(file, finder) for file in files]
 
@@ -229,6 +233,11 @@ def read_label_files(
         read=read,
         notes=list(dict.fromkeys(notes)),
         classes=main.classes(),
+        groups=[
+            cell for file in files for cell in columns.read_groups(file.table, file.group_column)
+        ]
+        if source.group_column
+        else None,
         files=tuple(files),
         missing=lambda: [
             starts[at] + row for at, part in enumerate(images) for row in part.missing()

@@ -32,6 +32,7 @@ def in_memory(
     *,
     image_column: str | None = None,
     label_column: str | None = None,
+    group_column: str | None = None,
     images: str | None = None,
 ) -> Dataset:
     """A DataFrame, an Arrow table, a Hugging Face dataset or dict of them, or a list of images.
@@ -40,6 +41,7 @@ def in_memory(
     or the working directory. A row's id is its path or, without one, its position.
     """
     options = {"image_column": image_column, "label_column": label_column, "images": images}
+    options["group_column"] = group_column
     if isinstance(data, Mapping) and data and all(map(_is_hugging_face, data.values())):
         return _joined({name: in_memory(part, labels, **options) for name, part in data.items()})
     if _is_hugging_face(data):
@@ -62,7 +64,7 @@ def in_memory(
             raise InputError(f"there are {len(table):,} images and {len(given):,} labels")
         label_column = "given labels"
         table = replace(table, columns=table.columns | {label_column: list(map(_plain, given))})
-    return _dataset(table, stored, image_column, label_column, images)
+    return _dataset(table, stored, image_column, label_column, group_column, images)
 
 
 def _dataset(
@@ -70,6 +72,7 @@ def _dataset(
     stored: dict[str, Stored],
     image: str | None,
     label: str | None,
+    group: str | None,
     folder: str | None,
 ) -> Dataset:
     finder, base = Finder(Storage()), locate(folder or ".")
@@ -77,7 +80,10 @@ def _dataset(
         image = table.require(image)
     else:
         image = columns.image_column(table, lambda path: finder.exists(base, path))
-    label, notes = (table.require(label), []) if label else columns.label_column(table, image)
+    group = group and table.require(group)
+    label, notes = (
+        (table.require(label), []) if label else columns.label_column(table, image, group)
+    )
     classes = columns.listed_classes(table, label)
     cells, held = table.text(image), stored.get(image)
     paths = [as_path(cell) for cell in cells]
@@ -107,6 +113,7 @@ def _dataset(
         read=read,
         notes=notes,
         classes=classes,
+        groups=columns.read_groups(table, group) if group else None,
     )
 
 
@@ -122,6 +129,7 @@ def _joined(parts: Mapping[str, Dataset]) -> Dataset:
         next(iter(parts.values())),
         ids=[f"{name}/{parts[name].ids[row]}" for name, row in places],
         labels=[label for part in parts.values() for label in part.labels],
+        groups=[group for part in parts.values() for group in part.groups or ()] or None,
         splits=np.repeat(
             np.array([split_named(str(name)) for name in parts], np.uint8),
             [len(part) for part in parts.values()],

@@ -78,9 +78,9 @@ def _check_folders(source: Origin, tree: Tree, dataset: Dataset, *, labelled: bo
             f"{folder} holds no images: "
             f"{advice or 'give a folder of class folders, or a label file'}{cause}"
         )
-    if source.images or source.image_column or source.label_column:
+    if source.images or source.image_column or source.label_column or source.group_column:
         raise InputError(
-            f"{folder} is a folder, and --images, --image-column and --label-column are for "
+            f"{folder} is a folder, and --images and the column options are for "
             f"label files: {advice or 'leave them out'}"
         )
     only = set(dataset.labels)

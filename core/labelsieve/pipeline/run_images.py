@@ -20,11 +20,15 @@ _DECODED_AT_ONCE = 8
 
 
 class RunImages:
-    """The images of a run's input rows. Without a `dataset`, the source is opened on first use."""
+    """The images of a run's input rows. Without a `dataset`, the source is opened on first use.
 
-    def __init__(self, run: Run, dataset: Dataset | None = None) -> None:
-        self.run = run
-        self._dataset = dataset
+    With `roots`, nothing outside those folders is read.
+    """
+
+    def __init__(
+        self, run: Run, dataset: Dataset | None = None, *, roots: Sequence[str] | None = None
+    ) -> None:
+        self.run, self._dataset, self._roots = run, dataset, roots
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -37,7 +41,7 @@ class RunImages:
                 "save the data set to files and scan those into the same run folder"
             )
         try:
-            return open_dataset(self.run.source)
+            return open_dataset(self.run.source, roots=self._roots)
         except (InputError, OSError) as error:
             raise PreconditionError(
                 f"the scanned data set cannot be read any more ({error}): put it back, or scan "
