@@ -8,9 +8,9 @@ from benchmarks.review.simulation import reseeded, simulate
 from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence
-from labelsieve.trainer import fast, hvl_fast
-from labelsieve.trainer.beliefs import Beliefs
-from labelsieve.trainer.session import Session
+from labelsieve.trainer.data.soft_labels import SoftLabels
+from labelsieve.trainer.recipes import fast, hvl_fast
+from labelsieve.trainer.recipes.loop import Session
 
 MODEL = "vit-b-32"
 SHEET = 50
@@ -22,7 +22,7 @@ def report(folder: Path, seeds: range) -> None:
     train, test = common.train_and_test(folder, "eurosat")
     known = common.certain(train.truth, len(train.classes))
 
-    def accuracy(evidence: Evidence, beliefs: Beliefs, seed: int) -> float:
+    def accuracy(evidence: Evidence, beliefs: SoftLabels, seed: int) -> float:
         tower = common.text_tower(MODEL)
         tuned = fast.tune(evidence, beliefs, tower, fast.FastSettings(), Session(seed))
         return common.accuracy(tuned.classifier, test, MODEL)

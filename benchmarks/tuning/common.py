@@ -13,8 +13,8 @@ import torch
 from benchmarks.data import MODELS, LabelledSet, load
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.encoders.loading import choose_device, load_clip
-from labelsieve.trainer.beliefs import Beliefs, classify
-from labelsieve.trainer.text_tower import TextTower
+from labelsieve.trainer.data.soft_labels import SoftLabels, classify
+from labelsieve.trainer.prompts.text_tower import TextTower
 
 
 def arguments(description: str) -> argparse.ArgumentParser:
@@ -50,9 +50,9 @@ def text_tower(model: str) -> TextTower:
     return TextTower(towers.model, towers.tokenizer, torch.device(choose_device("auto")))
 
 
-def certain(labels: np.ndarray, classes: int) -> Beliefs:
+def certain(labels: np.ndarray, classes: int) -> SoftLabels:
     """Labels that are taken at their word."""
-    return Beliefs.of(labels[:, None], np.ones((len(labels), 1), np.float32), classes)
+    return SoftLabels.of(labels[:, None], np.ones((len(labels), 1), np.float32), classes)
 
 
 def accuracy(classifier: ClassEmbeddings, test: LabelledSet, model: str) -> float:

@@ -10,9 +10,9 @@ from benchmarks.data import SETS, LabelledSet, Labels
 from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL, Annotations
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence
-from labelsieve.trainer import fast, hvl_fast, hvl_paper
-from labelsieve.trainer.beliefs import Beliefs, mean_logits, verdict_masks
-from labelsieve.trainer.session import Session
+from labelsieve.trainer.data.soft_labels import SoftLabels, mean_logits, verdict_masks
+from labelsieve.trainer.recipes import fast, hvl_fast, hvl_paper
+from labelsieve.trainer.recipes.loop import Session
 
 MODEL = "vit-b-32"
 COLUMNS = (
@@ -60,7 +60,7 @@ def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
         evidence = rows.evidence(np.full(len(rows), NO_LABEL), [MODEL])
         return replace(evidence, keys=rng.permutation(evidence.keys))  # Other folds for each seed.
 
-    def tuned(evidence: Evidence, beliefs: Beliefs) -> ClassEmbeddings:
+    def tuned(evidence: Evidence, beliefs: SoftLabels) -> ClassEmbeddings:
         tower = common.text_tower(MODEL)
         return fast.tune(evidence, beliefs, tower, fast.FastSettings(), Session(seed)).classifier
 

@@ -25,7 +25,7 @@ from labelsieve.pipeline.embedding import embed_classes
 from labelsieve.remote.models import RemoteClip
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
-from labelsieve.trainer.srr_paper import SrrSettings
+from labelsieve.trainer.recipes.srr_paper import SrrSettings
 
 SETS = ("eurosat", "caltech", "1000-classes")
 

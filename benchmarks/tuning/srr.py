@@ -5,9 +5,9 @@ import numpy as np
 from benchmarks.data import LabelledSet, Labels, pair_noise, symmetric_noise
 from benchmarks.tuning import common
 from labelsieve.inference.audit import audit
-from labelsieve.trainer import fast
-from labelsieve.trainer.beliefs import Beliefs
-from labelsieve.trainer.session import Session
+from labelsieve.trainer.data.soft_labels import SoftLabels
+from labelsieve.trainer.recipes import fast
+from labelsieve.trainer.recipes.loop import Session
 
 SHOTS = 16
 RATES = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
@@ -20,7 +20,7 @@ def tuned_accuracy(
 ) -> float:
     """What `tune srr` does once its images are embedded."""
     evidence = train.evidence(labels, models)
-    beliefs = Beliefs.from_posterior(audit(evidence).posterior, len(train.classes))
+    beliefs = SoftLabels.from_posterior(audit(evidence).posterior, len(train.classes))
     tower = common.text_tower("rn50")
     outcome = fast.tune(evidence, beliefs, tower, fast.FastSettings(), Session(seed))
     return common.accuracy(outcome.classifier, test, "rn50")

@@ -19,10 +19,10 @@ from labelsieve.remote.models import RemoteClip
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
-from labelsieve.trainer.beliefs import Floats, Rows
-from labelsieve.trainer.prompts import ClassPrompts, Embed
-from labelsieve.trainer.session import Session
-from labelsieve.trainer.srr_paper import Srr, SrrSettings, cross_entropy
+from labelsieve.trainer.data.soft_labels import Floats, Rows
+from labelsieve.trainer.prompts.contexts import ClassPrompts, Embed
+from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes.srr_paper import Srr, SrrSettings, cross_entropy
 
 
 class NoRescreening(Srr):

@@ -18,11 +18,11 @@ from torch.nn import functional as F
 from benchmarks.tuning import common
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.encoders.loading import choose_device
-from labelsieve.trainer.cuda_graph import graphed
-from labelsieve.trainer.prompts import ClassPrompts
-from labelsieve.trainer.session import Learner
-from labelsieve.trainer.srr_paper import SrrSettings, cross_entropy
-from labelsieve.trainer.text_tower import TextTower
+from labelsieve.trainer.prompts.contexts import ClassPrompts
+from labelsieve.trainer.prompts.cuda_graph import graphed
+from labelsieve.trainer.prompts.text_tower import TextTower
+from labelsieve.trainer.recipes.loop import Learner
+from labelsieve.trainer.recipes.srr_paper import SrrSettings, cross_entropy
 
 ARCHITECTURE = "RN50-quickgelu"
 Step = Callable[[], None]

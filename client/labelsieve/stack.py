@@ -1,6 +1,5 @@
 """Puts services together into a server: a standing one, or a private one inside a command."""
 
-import importlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,8 +10,16 @@ from labelsieve.rpc.passthrough import PassThrough
 from labelsieve.rpc.server import Server
 from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings
+from labelsieve.v1 import clip_pb2, screening_pb2, similarity_pb2, trainer_pb2
 
 ALL_ROLES: tuple[Role, ...] = get_args(Role)
+_PROTOS = {
+    "clip": clip_pb2,
+    "similarity": similarity_pb2,
+    "screening": screening_pb2,
+    "trainer": trainer_pb2,
+}
+"""Of the services that a front door can pass calls on to."""
 
 
 @contextmanager
@@ -56,11 +63,30 @@ def assemble(settings: Settings, roles: Sequence[Role]) -> Iterator[tuple[Server
 
 
 def _servicer(role: Role, settings: Settings) -> Service:
-    module = importlib.import_module(f"labelsieve.{role}.servicer")
-    return getattr(module, f"{role.title()}Servicer")(settings)
+    """Imports only this role's servicer, so that a process without a model loads no torch."""
+    match role:
+        case "clip":
+            from labelsieve.clip.servicer import ClipServicer
+
+            return ClipServicer(settings)
+        case "similarity":
+            from labelsieve.similarity.servicer import SimilarityServicer
+
+            return SimilarityServicer(settings)
+        case "screening":
+            from labelsieve.screening.servicer import ScreeningServicer
+
+            return ScreeningServicer(settings)
+        case "quality":
+            from labelsieve.quality.servicer import QualityServicer
+
+            return QualityServicer(settings)
+        case "trainer":
+            from labelsieve.trainer.jobs.servicer import TrainerServicer
+
+            return TrainerServicer(settings)
 
 
 def _pass_through(role: Role, connections: Connections) -> PassThrough:
-    proto = importlib.import_module(f"labelsieve.v1.{role}_pb2")
-    (descriptor,) = proto.DESCRIPTOR.services_by_name.values()
+    (descriptor,) = _PROTOS[role].DESCRIPTOR.services_by_name.values()
     return PassThrough(descriptor, connections.to(role))

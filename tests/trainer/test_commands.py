@@ -152,7 +152,7 @@ def test_data_may_be_in_an_object_store(colours, tiny_env, tmp_path):
 def test_a_killed_tune_resumes_to_the_same_model(
     tuned, colours, tiny_env, home, tmp_path, monkeypatch
 ):
-    from labelsieve.trainer.tracker import STEPS
+    from labelsieve.trainer.jobs.tracker import STEPS
 
     args = ("tune", "srr", colours[0] / "train", "--out", tmp_path / "m", "--epochs", 150)
     with started(*args, env=tiny_env) as process:

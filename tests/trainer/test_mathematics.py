@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
-from labelsieve.trainer import beliefs as beliefs_module
-from labelsieve.trainer import hvl_fast, hvl_paper, srr_paper
-from labelsieve.trainer.beliefs import Beliefs, classify, verdict_masks
-from labelsieve.trainer.head import fit_head
+from labelsieve.trainer.data import soft_labels as beliefs_module
+from labelsieve.trainer.data.soft_labels import SoftLabels, classify, verdict_masks
+from labelsieve.trainer.recipes import hvl_fast, hvl_paper, srr_paper
+from labelsieve.trainer.recipes.head import fit_head
 
 
 def unit(vectors):
@@ -47,12 +47,12 @@ def world(sizes, *, text_noise=1.0, seed=0):
 
 
 def certain(labels, classes):
-    return Beliefs.of(labels[:, None], np.ones((len(labels), 1)), classes)
+    return SoftLabels.of(labels[:, None], np.ones((len(labels), 1)), classes)
 
 
 def head(evidence, beliefs):
-    witness, weights = fit_head(evidence.views[0], evidence.keys, beliefs)
-    return witness.classifier(weights, evidence.views[0].prompts)
+    (view,) = evidence.views
+    return fit_head(view.embeddings, view.prompts, beliefs, evidence.keys)
 
 
 def accuracy(classifier, test):

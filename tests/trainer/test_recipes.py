@@ -14,8 +14,8 @@ from labelsieve.client import scan
 from labelsieve.domain.job import JobState
 from labelsieve.errors import InputError, PreconditionError, UnavailableError
 from labelsieve.remote.models import RemoteSimilarity
-from labelsieve.trainer import session, srr_paper
-from labelsieve.trainer.tracker import Tracker
+from labelsieve.trainer.jobs.tracker import Tracker
+from labelsieve.trainer.recipes import loop, srr_paper
 from tests.support import models
 from tests.support.pictures import COLOURS, picture
 
@@ -118,7 +118,7 @@ def test_an_interrupted_job_goes_on_from_its_checkpoint_to_the_same_model(
 
     monkeypatch.setattr(Tracker, "count_step", counting)
     monkeypatch.setattr(
-        session, "CHECKPOINT_SECONDS", 0.1 if (method, recipe) == ("hvl", "paper") else 0
+        loop, "CHECKPOINT_SECONDS", 0.1 if (method, recipe) == ("hvl", "paper") else 0
     )
     whole = of_kind(spec, colours, method, recipe, epochs=2 if method == "hvl" else 7)
     stop_at = 0

@@ -165,7 +165,6 @@ def test_a_second_trainer_leaves_a_running_job_alone_and_keeps_the_history(
 
 
 def test_the_servicer_and_the_tuning_client_import_no_torch():
-    code = (
-        "import sys, labelsieve.trainer.single, labelsieve.tuning; sys.exit('torch' in sys.modules)"
-    )
+    modules = "labelsieve.trainer.jobs.pod, labelsieve.tuning"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

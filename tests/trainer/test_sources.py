@@ -4,7 +4,7 @@ import pytest
 
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError
-from labelsieve.trainer.sources import evaluation_examples, training_examples
+from labelsieve.trainer.data.examples import evaluation_examples, training_examples
 from tests.support.pictures import picture
 
 CLEAN = "image,label,answer\na.png,red,no\nb.png,blue,yes\na.png,green,yes\nc.png,red,\n"

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.encoders.loading import load_clip
-from labelsieve.trainer import prompts as prompts_module
-from labelsieve.trainer.cuda_graph import graphed
-from labelsieve.trainer.prompts import ClassPrompts
-from labelsieve.trainer.text_tower import TextTower, Tree, is_causal
+from labelsieve.trainer.prompts import contexts as prompts_module
+from labelsieve.trainer.prompts.contexts import ClassPrompts
+from labelsieve.trainer.prompts.cuda_graph import graphed
+from labelsieve.trainer.prompts.text_tower import TextTower, Tree, is_causal
 
 CPU = torch.device("cpu")
 CLASSES = ClassList(

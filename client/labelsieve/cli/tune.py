@@ -209,7 +209,7 @@ def job(
     from labelsieve.remote.trainer import error_of
     from labelsieve.rpc.logs import log_as_json
     from labelsieve.settings import load_settings
-    from labelsieve.trainer import single
+    from labelsieve.trainer.jobs import pod
 
     log_as_json()
     # torch and BLAS would size their pools from the node's cores, not from the Pod's quota.
@@ -218,16 +218,16 @@ def job(
     )
     report = termination_log.write_text if termination_log else len
     try:
-        finished = single.run_single(parse_spec(spec), folder, load_settings())
+        finished = pod.run_single(parse_spec(spec), folder, load_settings())
     except InputError as error:
         report(str(error))
         raise
     if finished is None:
         raise typer.Exit(128 + signal.SIGTERM)
-    report(single.short_report(finished))
+    report(pod.short_report(finished))
     if finished.state != JobState.SUCCEEDED:
         failure = error_of(finished)
-        raise InputError(str(failure)) if single.is_final(finished) else failure
+        raise InputError(str(failure)) if pod.is_final(finished) else failure
 
 
 def _holds_predictions(file: Path) -> bool:

@@ -24,7 +24,7 @@ from labelsieve.remote.models import RemoteClip
 from labelsieve.rpc.messages import from_message, unpack_classes
 from labelsieve.settings import Settings, load_settings
 from labelsieve.stack import connect
-from labelsieve.trainer.beliefs import classify
+from labelsieve.trainer.data.soft_labels import classify
 
 PathLike = str | os.PathLike[str]
 

@@ -15,11 +15,11 @@ from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.encoders.towers import ImageEncoder, Towers
 from labelsieve.errors import InputError
 from labelsieve.pipeline.embedding import map_ahead
-from labelsieve.trainer.augment import plain_view, strong_view
-from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, mean_logits, verdict_masks
-from labelsieve.trainer.outcome import Outcome
-from labelsieve.trainer.session import Learner, Session, shuffled_batches
-from labelsieve.trainer.text_tower import fast_dtype
+from labelsieve.trainer.data.augment import plain_view, strong_view
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels, mean_logits, verdict_masks
+from labelsieve.trainer.prompts.text_tower import fast_dtype
+from labelsieve.trainer.recipes.loop import Learner, Session, shuffled_batches
+from labelsieve.trainer.recipes.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Lafter:
 
         self._train("Learning from the answers", loss, read, np.unique(evidence.answers.rows))
         encoder = {name: p.detach().cpu().numpy() for name, p in self._tower.adapted().items()}
-        beliefs = Beliefs.gather(believed, *shape)
+        beliefs = SoftLabels.gather(believed, *shape)
         return Outcome(self._classifier(), beliefs, encoder=encoder, embed=self.embed)
 
     def embed(self, read: ImageReader, rows: Rows) -> Floats:

@@ -10,7 +10,7 @@ from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
 from labelsieve.remote.models import RemoteModel
 from labelsieve.settings import Settings
-from labelsieve.trainer.sources import evaluation_examples, training_examples
+from labelsieve.trainer.data.examples import evaluation_examples, training_examples
 
 _NOT_A_PATH = re.compile(r"[\w@-]+([:/][\w@-]+)*")
 
@@ -30,7 +30,7 @@ def check_job(spec: JobSpec, settings: Settings) -> None:
         check_models(spec, backends)
         if spec.recipe == "paper":
             served = backends.clip.model
-            from labelsieve.trainer.recipes import load_base
+            from labelsieve.trainer.recipes.registry import load_base
 
             load_base(served, spec)
 

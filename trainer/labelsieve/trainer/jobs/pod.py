@@ -11,10 +11,10 @@ from labelsieve.errors import InputError, PreconditionError
 from labelsieve.remote.trainer import error_of
 from labelsieve.rpc.server import Server
 from labelsieve.settings import Settings
-from labelsieve.trainer import worker
-from labelsieve.trainer.outcome import NonFiniteError
-from labelsieve.trainer.queue import Queue
-from labelsieve.trainer.servicer import TrainerServicer
+from labelsieve.trainer.finite import NonFiniteError
+from labelsieve.trainer.jobs import worker
+from labelsieve.trainer.jobs.queue import Queue
+from labelsieve.trainer.jobs.servicer import TrainerServicer
 from labelsieve.v1 import trainer_pb2 as pb
 
 _REQUEST_ID = "the only job"

@@ -15,7 +15,7 @@ from labelsieve.errors import InputError, NotFoundError
 from labelsieve.rpc.messages import to_message
 from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings
-from labelsieve.trainer.queue import Queue
+from labelsieve.trainer.jobs.queue import Queue
 from labelsieve.v1 import trainer_pb2 as pb
 
 _PAGE = 100

@@ -13,11 +13,11 @@ from torch.nn import functional as F
 from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.partition import RELEASED_CODE, Partition, PartitionOptions
-from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, verdict_masks
-from labelsieve.trainer.cuda_graph import graphed
-from labelsieve.trainer.outcome import Outcome
-from labelsieve.trainer.prompts import ClassPrompts, Embed
-from labelsieve.trainer.session import Learner, Session, cosine_rate, shuffled_batches
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels, verdict_masks
+from labelsieve.trainer.prompts.contexts import ClassPrompts, Embed
+from labelsieve.trainer.prompts.cuda_graph import graphed
+from labelsieve.trainer.recipes.loop import Learner, Session, cosine_rate, shuffled_batches
+from labelsieve.trainer.recipes.outcome import Outcome
 
 Verify = Callable[[Rows, Rows], Floats]
 """The verifier's similarity of each of these rows to the micro prompt of its class."""
@@ -129,7 +129,7 @@ class Srr:
                 log_p = (self.base.logit_scale * images @ texts.mT).log_softmax(dim=-1)
                 learner.descend(self.loss(log_p, targets, warming=since_warm < 0), rate)
         rectified = memory["targets"].numpy()
-        beliefs = Beliefs.gather(lambda rows: rectified[rows], *rectified.shape)
+        beliefs = SoftLabels.gather(lambda rows: rectified[rows], *rectified.shape)
         return Outcome(self.classifier(), beliefs, self.prompts.stored())
 
     def embedder(self) -> Embed:

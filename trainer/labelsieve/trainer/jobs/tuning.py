@@ -13,14 +13,14 @@ from labelsieve.domain.job import JobSpec
 from labelsieve.errors import listed
 from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
-from labelsieve.trainer.beliefs import Rows, classify
-from labelsieve.trainer.checks import check_models
-from labelsieve.trainer.gathering import Gatherer
-from labelsieve.trainer.outcome import check_finite
-from labelsieve.trainer.recipes import Recipes, Trained, data_digest
-from labelsieve.trainer.session import Session
-from labelsieve.trainer.sources import Examples, evaluation_examples, training_examples
-from labelsieve.trainer.tracker import Tracker
+from labelsieve.trainer.data.examples import Examples, evaluation_examples, training_examples
+from labelsieve.trainer.data.features import Gatherer
+from labelsieve.trainer.data.soft_labels import Rows, classify
+from labelsieve.trainer.finite import check_finite
+from labelsieve.trainer.jobs.checks import check_models
+from labelsieve.trainer.jobs.tracker import Tracker
+from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes.registry import Recipes, Trained, data_digest
 
 
 @dataclass(frozen=True)

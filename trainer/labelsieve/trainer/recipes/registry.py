@@ -17,16 +17,16 @@ from labelsieve.encoders.loading import choose_device, load_clip
 from labelsieve.encoders.open_clip_towers import OpenClipTowers
 from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.errors import InputError, PreconditionError
-from labelsieve.trainer import fast, hvl_fast
-from labelsieve.trainer.beliefs import Beliefs, Rows
-from labelsieve.trainer.gathering import Gatherer
-from labelsieve.trainer.hvl_paper import HvlSettings, Lafter
-from labelsieve.trainer.outcome import Outcome
-from labelsieve.trainer.prompts import ClassPrompts
-from labelsieve.trainer.session import Session
-from labelsieve.trainer.sources import Examples
-from labelsieve.trainer.srr_paper import Srr, SrrSettings
-from labelsieve.trainer.text_tower import TextTower, is_causal
+from labelsieve.trainer.data.examples import Examples
+from labelsieve.trainer.data.features import Gatherer
+from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
+from labelsieve.trainer.prompts.contexts import ClassPrompts
+from labelsieve.trainer.prompts.text_tower import TextTower, is_causal
+from labelsieve.trainer.recipes import fast, hvl_fast
+from labelsieve.trainer.recipes.hvl_paper import HvlSettings, Lafter
+from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes.outcome import Outcome
+from labelsieve.trainer.recipes.srr_paper import Srr, SrrSettings
 
 S = TypeVar("S", fast.FastSettings, SrrSettings, HvlSettings)
 
@@ -88,7 +88,7 @@ class Recipes:
         return recipe(examples, towers, device)
 
     def _fast(self, examples: Examples, towers: OpenClipTowers, device: torch.device) -> Trained:
-        beliefs: Beliefs | None = None
+        beliefs: SoftLabels | None = None
         if (examples.labels != NO_LABEL).any():
             examples, evidence, beliefs = self.gatherer.screened(examples)
         else:

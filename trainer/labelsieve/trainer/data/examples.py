@@ -29,7 +29,7 @@ from labelsieve.domain.items import Split, content_key
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError, listed
 from labelsieve.limits import check_limit
-from labelsieve.trainer.beliefs import Rows
+from labelsieve.trainer.data.soft_labels import Rows
 
 
 @dataclass(frozen=True)

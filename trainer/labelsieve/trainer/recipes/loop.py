@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from labelsieve.progress import Stage, unreported
-from labelsieve.trainer.outcome import NonFiniteError
+from labelsieve.trainer.finite import NonFiniteError
 
 CHECKPOINT_SECONDS = 2.0
 _FORMAT_VERSION = 1

@@ -14,7 +14,7 @@ from scipy import linalg, optimize, sparse
 from scipy.special import softmax
 
 from labelsieve.domain.evidence import ClassEmbeddings, ModelView
-from labelsieve.trainer.beliefs import CELLS_AT_ONCE, Beliefs, Floats, Rows, mean_logits
+from labelsieve.trainer.data.soft_labels import CELLS_AT_ONCE, Floats, Rows, SoftLabels, mean_logits
 
 FOLDS = 5
 SHRINKAGE = 0.3
@@ -66,7 +66,7 @@ class Witness:
         parts = (self.centred[rows] for rows in self._members)
         self._scatters = np.stack([part.T @ part for part in parts])
 
-    def learn(self, beliefs: Beliefs) -> None:
+    def learn(self, beliefs: SoftLabels) -> None:
         """Fit a discriminant without each fold, and one to all rows."""
         tables: list[sparse.csr_array] = [beliefs.table[rows] for rows in self._members]
         sums = np.stack(
@@ -146,9 +146,22 @@ def probabilities(logits: Floats) -> Floats:
     return softmax(np.maximum(logits, logits.max(axis=1, keepdims=True) - 40), axis=1)
 
 
-def fit_head(view: ModelView, keys: NDArray[np.uint64], beliefs: Beliefs) -> tuple[Witness, Terms]:
-    """The witness that has learned `beliefs`, and the weights for `Witness.classifier`."""
+def fit_head(
+    embeddings: NDArray[np.float16],
+    prompts: ClassEmbeddings,
+    soft_labels: SoftLabels,
+    keys: NDArray[np.uint64],
+    *,
+    tuned: ClassEmbeddings | None = None,
+) -> ClassEmbeddings:
+    """One linear classifier: the `prompts`, with a head that has learned the rows' `soft_labels`.
+
+    The rows' `keys` choose their folds. Prompts that were `tuned` on these rows would get too much
+    weight, so they take the place of `prompts` only once those have been weighed.
+    """
+    view = ModelView(prompts, np.arange(len(keys), dtype=np.int32), embeddings)
     witness = Witness(view, keys)
-    witness.learn(beliefs)
-    rows = mixing_sample(view.rows, keys, len(view.prompts.bias))
-    return witness, Terms(*mixing_weights(stacked_terms([witness], rows), beliefs.dense(rows)))
+    witness.learn(soft_labels)
+    rows = mixing_sample(view.rows, keys, len(prompts.bias))
+    weights = mixing_weights(stacked_terms([witness], rows), soft_labels.dense(rows))
+    return witness.classifier(Terms(*weights), tuned or prompts)

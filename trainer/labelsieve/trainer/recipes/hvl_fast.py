@@ -14,8 +14,8 @@ from scipy import sparse
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence
 from labelsieve.progress import Stage, unreported
-from labelsieve.trainer.beliefs import Beliefs, Floats, Rows, mean_logits
-from labelsieve.trainer.head import (
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels, mean_logits
+from labelsieve.trainer.recipes.head import (
     Witness,
     mixing_sample,
     mixing_weights,
@@ -73,8 +73,8 @@ class Tally:
 
 
 def infer(
-    evidence: Evidence, screened: Beliefs | None = None, *, stage: Stage = unreported
-) -> Beliefs:
+    evidence: Evidence, screened: SoftLabels | None = None, *, stage: Stage = unreported
+) -> SoftLabels:
     """The class of each row. Those that have a label keep their `screened` beliefs."""
     shape = len(evidence.keys), len(evidence.classes)
     tally, labelled = Tally.of(evidence), evidence.labels != NO_LABEL
@@ -104,7 +104,7 @@ def infer(
         first_guess(_FIRST_TEXT_WEIGHT, sample), tally.likelihood(sample, _WARY)
     )
     advance = stage("Weighing the answers", ROUNDS)
-    beliefs, error_rate = Beliefs.gather(from_text, *shape), 0.05
+    beliefs, error_rate = SoftLabels.gather(from_text, *shape), 0.05
     for _ in range(ROUNDS):
         for witness in witnesses:
             witness.learn(beliefs)
@@ -114,7 +114,7 @@ def infer(
             weights[2] = max(weights[2], _LEAST_SPREAD / (terms[2].std(axis=1).mean() + 1e-6))
         error_rate = tally.error_rate(sample, probabilities(np.tensordot(weights, terms, 1)))
         before = beliefs.best()
-        beliefs = Beliefs.gather(partial(from_hybrid, weights, error_rate), *shape)
+        beliefs = SoftLabels.gather(partial(from_hybrid, weights, error_rate), *shape)
         advance(1)
         if np.mean(beliefs.best() != before) <= _SETTLED:
             break

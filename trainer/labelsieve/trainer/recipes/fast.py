@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelView
-from labelsieve.trainer.beliefs import Beliefs, Rows
-from labelsieve.trainer.head import fit_head
-from labelsieve.trainer.outcome import Outcome
-from labelsieve.trainer.prompts import ClassPrompts
-from labelsieve.trainer.session import Learner, Session, cosine_rate
-from labelsieve.trainer.text_tower import TextTower
+from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
+from labelsieve.trainer.prompts.contexts import ClassPrompts
+from labelsieve.trainer.prompts.text_tower import TextTower
+from labelsieve.trainer.recipes.head import fit_head
+from labelsieve.trainer.recipes.loop import Learner, Session, cosine_rate
+from labelsieve.trainer.recipes.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,22 @@ class FastSettings:
 
 def tune(
     evidence: Evidence,
-    beliefs: Beliefs,
+    beliefs: SoftLabels,
     tower: TextTower | None,
     settings: FastSettings,
     session: Session,
 ) -> Outcome:
     """A classifier on CLIP's embeddings. Without a `tower` the prompts stay as they are."""
     clip = evidence.views[0]
-    session.stage("Fitting the head", None)
-    witness, weights = fit_head(clip, evidence.keys, beliefs)
     if tower is None:
-        return Outcome(witness.classifier(weights, clip.prompts), beliefs)
+        session.stage("Fitting the head", None)
+        return Outcome(fit_head(clip.embeddings, clip.prompts, beliefs, evidence.keys), beliefs)
     prompts = ClassPrompts(tower, evidence.classes, deep=True)
     tuned = tune_prompts(prompts, clip, beliefs, settings, session)
     trust = len(clip.rows) / (len(clip.rows) + settings.rows_for_even_trust)
-    with_head = witness.classifier(weights, blend(clip.prompts, tuned, trust))
+    session.stage("Fitting the head", None)
+    trusted = blend(clip.prompts, tuned, trust)
+    with_head = fit_head(clip.embeddings, clip.prompts, beliefs, evidence.keys, tuned=trusted)
     return Outcome(blend(with_head, tuned, settings.prompt_share), beliefs, prompts.stored())
 
 
@@ -68,7 +69,7 @@ def blend(first: ClassEmbeddings, second: ClassEmbeddings, share: float) -> Clas
 def tune_prompts(
     prompts: ClassPrompts,
     clip: ModelView,
-    beliefs: Beliefs,
+    beliefs: SoftLabels,
     settings: FastSettings,
     session: Session,
 ) -> ClassEmbeddings:

@@ -19,7 +19,7 @@ CELLS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class SoftLabels:
     """The probability of each row's true class: a sparse [rows, classes] whose rows sum to 1.
 
     Every row stores the same number of candidates.

@@ -12,7 +12,7 @@ from labelsieve.datasets.storage import printable
 from labelsieve.domain.job import Job, JobState
 from labelsieve.errors import LabelsieveError, NotFoundError, OverloadedError, UnavailableError
 from labelsieve.remote.connections import Connections
-from labelsieve.trainer.tracker import Tracker
+from labelsieve.trainer.jobs.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def stored_record(job: Job, store: Store) -> Record | None:
 
 def train(job: Job, folder: Path, connections: Connections, tracker: Tracker) -> TunedModel:
     """The job's model. While a service is away the job waits, and then goes on from `folder`."""
-    from labelsieve.trainer.job import run_job  # A trainer that has no job needs no torch.
+    from labelsieve.trainer.jobs.tuning import run_job
 
     while True:
         try:

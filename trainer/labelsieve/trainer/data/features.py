@@ -17,8 +17,8 @@ from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded, batches, embed_classes, embed_images, map_ahead
 from labelsieve.progress import Stage
 from labelsieve.remote.models import RemoteSimilarity
-from labelsieve.trainer.beliefs import Beliefs, Floats, Rows
-from labelsieve.trainer.sources import Examples, learnable
+from labelsieve.trainer.data.examples import Examples, learnable
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
 
 _TEXTS_A_CALL = 1024
 _PAIRS_A_CALL = 16
@@ -70,7 +70,7 @@ class Gatherer:
         )
         return learnable(examples, self.spec).noting(*notes), evidence
 
-    def screened(self, examples: Examples) -> tuple[Examples, Evidence, Beliefs]:
+    def screened(self, examples: Examples) -> tuple[Examples, Evidence, SoftLabels]:
         """As `embedded`, with what Screening believes once the verifier has had its look."""
         if examples.scanned:
             examples, evidence = self.embedded(examples)
@@ -86,7 +86,7 @@ class Gatherer:
             evidence, findings = run.evidence, run.findings
             if self.verifier is None and self.spec.verifier != "none":
                 examples = examples.noting("The server has no verifier, so CLIP screened alone.")
-        beliefs = Beliefs.from_posterior(findings.posterior, len(examples.classes))
+        beliefs = SoftLabels.from_posterior(findings.posterior, len(examples.classes))
         return examples.noting(*findings.overview.notes), evidence, beliefs
 
     def images(

@@ -20,9 +20,9 @@ from labelsieve.errors import AlreadyExistsError, InputError, NotFoundError, Ove
 from labelsieve.limits import LIMITS
 from labelsieve.remote.connections import Connections
 from labelsieve.settings import Settings
-from labelsieve.trainer import worker
-from labelsieve.trainer.checks import check_job
-from labelsieve.trainer.tracker import FINISHED, JOBS, PROGRESS, Tracker
+from labelsieve.trainer.jobs import worker
+from labelsieve.trainer.jobs.checks import check_job
+from labelsieve.trainer.jobs.tracker import FINISHED, JOBS, PROGRESS, Tracker
 
 log = logging.getLogger(__name__)
 

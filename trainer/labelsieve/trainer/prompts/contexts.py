@@ -14,8 +14,8 @@ from torch.utils.checkpoint import checkpoint
 from labelsieve.artifacts.tuned import Weights
 from labelsieve.domain.classes import DEFAULT_TEMPLATE, ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
-from labelsieve.trainer.outcome import check_finite
-from labelsieve.trainer.text_tower import TextTower, Tokens, Tree
+from labelsieve.trainer.finite import check_finite
+from labelsieve.trainer.prompts.text_tower import TextTower, Tokens, Tree
 
 Embed = Callable[[Tensor], Tensor]
 """From contexts [depth, 2, tokens, width] to unit embeddings [groups of prompts, dimensions]."""

@@ -1,0 +1,1 @@
+"""What a recipe learns from: examples, their embeddings, and soft labels."""

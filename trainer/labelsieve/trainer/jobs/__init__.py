@@ -1,0 +1,1 @@
+"""Tuning jobs: the service, its queue, and the worker that takes one job to its end."""

@@ -1,0 +1,1 @@
+"""CLIP's text tower, and the prompt contexts that are learned through it."""
