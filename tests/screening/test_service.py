@@ -141,8 +141,6 @@ NONSENSE = {
     "answer_yes has shape": lambda e: replace(
         e, answers=replace(Annotations.answers([0], [0], [True]), kinds=np.ones(2))
     ),
-        e, answers=replace(Annotations.answers([0], [0], [True]), kinds=np.ones(2))
-    ),
     "no rows": lambda e: take(e, np.arange(0)),
 }
 
