@@ -2,17 +2,42 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from labelsieve.cli import controller, demo, export, review, scan, serve, tune
 from labelsieve.errors import LabelsieveError
 
 _INTERRUPTED = 130
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _BareFlags:
+    """Keeps typer's help from showing `<bool>` after a flag, which takes no value."""
+
+    def get_params(self, context: Any) -> Any:
+        params = super().get_params(context)  # type: ignore[misc]
+        for param in params:
+            if getattr(param, "is_flag", False):
+                param.metavar = ""
+        return params
+
+
+class _Command(_BareFlags, TyperCommand):
+    pass
+
+
+class _Group(_BareFlags, TyperGroup):
+    pass
+
+
+app = typer.Typer(
+    cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 for _commands in (demo, scan, review, export, tune, serve, controller):
+    for _command in _commands.app.registered_commands:
+        _command.cls = _Command
     app.add_typer(_commands.app)
 
 
