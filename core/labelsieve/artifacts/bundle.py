@@ -2,8 +2,6 @@
 
 import errno
 import json
-import shutil
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from xxhash import xxh3_128_hexdigest
 
+from labelsieve import atomic
 from labelsieve.errors import AlreadyExistsError, NotFoundError, PreconditionError
 
 Tensors = dict[str, NDArray[Any]]
@@ -70,17 +69,13 @@ def write_bundle(url: str, header: Header, tensors: Mapping[str, NDArray[Any]]) 
         for name, content in files.items():
             fs.pipe_file(f"{path}/{name}", content)
         return
-    staging = Path(path).with_name(f".partial-{uuid.uuid4().hex}")
-    staging.mkdir(parents=True)
     try:
-        for name, content in files.items():
-            (staging / name).write_bytes(content)
-        try:
-            staging.rename(path)
-        except OSError as error:
-            raise taken if error.errno in (errno.ENOTEMPTY, errno.ENOTDIR) else error from None
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        with atomic.replacing(Path(path)) as staging:
+            staging.mkdir()
+            for name, content in files.items():
+                (staging / name).write_bytes(content)
+    except OSError as error:
+        raise taken if error.errno in (errno.ENOTEMPTY, errno.ENOTDIR) else error from None
 
 
 def read_bundle(url: str, kind: type[H]) -> tuple[H, Tensors]:
