@@ -18,7 +18,10 @@ LIMITS = {
     "paper_cells": 100_000_000,
     "queued_jobs": 16,
     "concurrent_audits": 4,
+    "concurrent_audit_bytes": 1 << 30,
     "concurrent_calls": 128,
+    "concurrent_call_bytes": 384 << 20,
+    "concurrent_uploads": 3,
 }
 
 

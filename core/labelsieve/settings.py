@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from labelsieve.errors import InputError
@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     metrics_port: Port | None = None
     health_port: Port | None = None
     drain_seconds: float = 25
+    idle_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
+    audit_bytes: ByteSize | None = None
 
     # Credentials
     token: SecretStr | None = None

@@ -1,6 +1,7 @@
 """`labelsieve serve`."""
 
 import os
+import signal
 from typing import Annotated, Literal
 
 import typer
@@ -35,6 +36,8 @@ def serve(
     trainer: Address = None,
 ) -> None:
     """Run one service, or all of them, until stopped."""
+    # Imports take seconds, and a container's first process ignores a signal without a handler.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     import joblib
     import threadpoolctl
 
@@ -67,3 +70,4 @@ def serve(
     with assemble(settings, ALL_ROLES if service == "all" else [service]) as (server, _):
         server.listen()
         server.run()
+    os._exit(0)  # Python would wait for the threads of an unfinished warm-up or call.

@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
+_BATCHES_A_TURN = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +29,7 @@ class Policy:
     share: bool = False
     """Spread a short queue over all the workers, instead of making one batch of it."""
     capacity: int
-    """The most items that may wait. An empty queue takes a call of any size."""
-    capacity_bytes: int = 512 << 20
+    """The most items that may wait. No call counts as more than half, so none fills it alone."""
     patience: float = 300
     """The seconds after which a batch counts as hung."""
 
@@ -38,9 +38,9 @@ class Policy:
 class _Call(Generic[Item, Result]):
     items: Sequence[Item]
     cost: int
-    size: int
     active: Callable[[], bool]
     taken: int = 0
+    turns: int = 0
     results: dict[int, Result] = field(default_factory=dict)
     error: LabelsieveError | None = None
     done: threading.Event = field(default_factory=threading.Event)
@@ -50,6 +50,7 @@ class Batcher(Generic[Item, Result]):
     """Runs `process`, which gives one result for each item, on batches in order of arrival.
 
     A batch is whatever has gathered while the workers were busy, so a lone call never waits.
+    A long call goes to the back of the queue every few batches, so that short ones get through.
     If `process` raises `MemoryError`, the batch is halved and tried again.
     """
 
@@ -59,7 +60,7 @@ class Batcher(Generic[Item, Result]):
         self._process, self._policy, self._service = process, policy, service
         self._queue: deque[_Call[Item, Result]] = deque()
         self._changed = threading.Condition()
-        self._items = self._bytes = 0
+        self._items = 0
         self._closed = self._failing = False
         self._busy_since: list[float | None] = [None] * policy.workers
         self._workers = [
@@ -72,14 +73,14 @@ class Batcher(Generic[Item, Result]):
     def run(
         self, items: Sequence[Item], active: Callable[[], bool], *, cost: int = 1, size: int = 0
     ) -> list[Result]:
-        """The result of each item, which costs `cost` units. Together they hold `size` bytes.
+        """The result of each item, which costs `cost` units.
 
         Raises `OverloadedError` at once if the queue is full, `CancelledError` when `active`
         turns false, and `UnavailableError` if a worker fails, dies or hangs.
         """
         if not items:
             return []
-        call: _Call[Item, Result] = _Call(items, cost, size, active)
+        call: _Call[Item, Result] = _Call(items, cost, active)
         self._admit(call)
         while not call.done.wait(_POLL_SECONDS):
             if not active():
@@ -116,14 +117,12 @@ class Batcher(Generic[Item, Result]):
         if not self._working():
             raise self._stopped()
         with self._changed:
-            if self._queue and (
-                self._items + len(call.items) > self._policy.capacity
-                or self._bytes + call.size > self._policy.capacity_bytes
-            ):
+            most = self._policy.capacity
+            waiting = (min(len(each.items) - each.taken, most / 2) for each in (*self._queue, call))
+            if sum(waiting) > most:
                 raise OverloadedError(f"the queue of {self._service} is full: retry after a pause")
             self._queue.append(call)
             self._items += len(call.items)
-            self._bytes += call.size
             metrics.QUEUE_DEPTH.labels(self._service).inc(len(call.items))
             self._changed.notify(len(call.items))
 
@@ -134,7 +133,9 @@ class Batcher(Generic[Item, Result]):
         metrics.QUEUE_DEPTH.labels(self._service).dec(count)
         if call.taken == len(call.items):
             self._queue.remove(call)
-            self._bytes -= call.size
+        elif call.taken * call.cost >= (call.turns + 1) * _BATCHES_A_TURN * self._policy.batch:
+            call.turns += 1
+            self._queue.rotate(-1)
 
     def _fail(self, call: _Call[Item, Result], error: LabelsieveError) -> None:
         with self._changed:

@@ -1,5 +1,6 @@
 """A channel to one address, whose calls carry credentials, retry, and raise labelsieve's errors."""
 
+import functools
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -9,8 +10,9 @@ from typing import Any, TypeVar
 import grpc
 import tenacity
 
-from labelsieve.errors import CancelledError, OverloadedError, UnavailableError
-from labelsieve.rpc import options, security
+from labelsieve.errors import CancelledError, LabelsieveError, OverloadedError, UnavailableError
+from labelsieve.rpc import calls, options, security
+from labelsieve.rpc.channel import RenewableChannel
 from labelsieve.rpc.logs import REQUEST_ID_KEY, request_id
 from labelsieve.rpc.status import error_of
 from labelsieve.settings import Settings
@@ -19,6 +21,8 @@ T = TypeVar("T")
 
 FIRST_CONTACT_SECONDS = 2
 OVERLOAD_SECONDS = 600
+_STREAMED_BYTES = 16 << 20
+"""The size of the largest usual message in a stream, for which a server then waits long enough."""
 
 
 class Connection:
@@ -36,19 +40,26 @@ class Connection:
         self._request_id = uuid.uuid4().hex
         self._patient = patient
         self._closed = threading.Event()
+        self._in_flight: set[Any] = set()
         chosen = list(options.CLIENT)
         if security.is_local(address):
             chosen.append(("grpc.enable_http_proxy", 0))
         if credentials := security.channel_credentials(address, settings):
             if settings.tls_server_name:
                 chosen.append(("grpc.ssl_target_name_override", settings.tls_server_name))
-            self.channel = grpc.secure_channel(address, credentials, chosen)
+            open_channel = functools.partial(grpc.secure_channel, address, credentials, chosen)
         else:
-            self.channel = grpc.insecure_channel(address, chosen)
+            open_channel = functools.partial(grpc.insecure_channel, address, chosen)
+        self.channel: Any = RenewableChannel(open_channel)
 
-    def call(self, method: Callable[..., Any], request: object) -> Any:
+    def call(self, method: Any, request: object) -> Any:
         """Make a unary call that is safe to repeat."""
-        return self._retry(lambda: method(request, metadata=self.metadata()))
+
+        def attempt() -> Any:
+            with self.started(method.future, request) as call:
+                return call.result()
+
+        return self._retry(attempt)
 
     def stream(
         self,
@@ -62,21 +73,38 @@ class Connection:
         """
 
         def attempt() -> T:
-            failures: list[Exception] = []
-            sent = request()
-            if isinstance(sent, Iterator):
-                sent = _keeping_failure(sent, failures)
-            responses = method(sent, metadata=self.metadata())
-            try:
+            with self.started(method, request()) as responses:
                 return consume(responses)
-            except grpc.RpcError:
-                if failures:
-                    raise failures[0] from None
-                raise
-            finally:
-                responses.cancel()
 
         return self._retry(attempt)
+
+    @contextmanager
+    def started(self, begin: Callable[..., Any], request: Any) -> Iterator[Any]:
+        """One attempt at a call. It ends with the block, or with the call being served."""
+        failures: list[Exception] = []
+        if isinstance(request, Iterator):
+            request, size = _keeping_failure(request, failures), _STREAMED_BYTES
+        else:
+            size = len(request) if isinstance(request, bytes) else request.ByteSize()
+        self._check_wanted()
+        call = begin(request, metadata=(*self.metadata(), (calls.SIZE_KEY, str(size or 1))))
+        served = calls.current.get()
+        owners = [self._in_flight, served.onward] if served else [self._in_flight]
+        try:
+            for owner in owners:
+                owner.add(call)
+            self._check_wanted()
+            yield call
+        except (grpc.RpcError, grpc.FutureCancelledError) as failure:
+            failure.__traceback__ = None  # The call is its own error, and would keep its request.
+            self._check_wanted()
+            if failures:
+                raise failures.pop() from None
+            raise self._error_of(failure) from None
+        finally:
+            call.cancel()
+            for owner in owners:
+                owner.discard(call)
 
     def metadata(self) -> tuple[tuple[str, str], ...]:
         """The headers of a call made now."""
@@ -89,21 +117,30 @@ class Connection:
         try:
             yield
         except grpc.RpcError as failure:
-            raise error_of(failure, self.address) from None
+            raise self._error_of(failure) from None
 
     def close(self) -> None:
         """Cancel the calls in flight, and those that wait for a retry."""
         self._closed.set()
+        for call in self._in_flight.copy():
+            call.cancel()
         self.channel.close()
+
+    def _check_wanted(self) -> None:
+        calls.check_caller()
+        if self._closed.is_set():
+            raise CancelledError("the connection was closed")
+
+    def _error_of(self, failure: Any) -> LabelsieveError:
+        if isinstance(error := error_of(failure, self.address), UnavailableError):
+            self.channel.renew()
+        return error
 
     def _retry(self, attempt: Callable[[], T]) -> T:
         first_failure: dict[type, float] = {}
 
         def once() -> T:
-            if self._closed.is_set():
-                raise CancelledError("the connection was closed")
-            with self.translating():
-                result = attempt()
+            result = attempt()
             self._patient = True
             return result
 

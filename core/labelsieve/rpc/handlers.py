@@ -1,10 +1,13 @@
 """Wraps each RPC in authentication, admission, status codes, metrics and a log line."""
 
+import copy
+import functools
 import logging
 import threading
 import time
+import traceback
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,81 +18,98 @@ from google.protobuf.message_factory import GetMessageClass
 
 from labelsieve.errors import CancelledError, InputError, LabelsieveError, OverloadedError
 from labelsieve.limits import LIMITS
-from labelsieve.rpc import metrics
+from labelsieve.rpc import metrics, security
+from labelsieve.rpc.admission import Admission
+from labelsieve.rpc.calls import SIZE_KEY, Call, Reception
 from labelsieve.rpc.logs import REQUEST_ID_KEY, request_id
-from labelsieve.rpc.passthrough import PassThrough, arity
-from labelsieve.rpc.security import check_authorization
+from labelsieve.rpc.passthrough import PassThrough
 from labelsieve.rpc.service import Service
-from labelsieve.rpc.status import BY_REASON, REASON_KEY, code_of
+from labelsieve.rpc.status import BY_REASON, REASON_KEY, code_of, without_paths
+from labelsieve.settings import Settings
 
 log = logging.getLogger(__name__)
-Behavior = Callable[[Any, grpc.ServicerContext], Any]
 
 # A status travels in a header, and gRPC drops a call whose headers pass 8 KiB.
 _MESSAGE_BYTES = 2000
 
 
 class Handlers:
-    """The handlers of one service, which share its limit on concurrent calls."""
+    """The handlers of one service.
 
-    def __init__(self, service: Service | PassThrough, authorization: str | None) -> None:
-        self._service = service
-        self._authorization = authorization
-        self._slots = threading.Semaphore(LIMITS["concurrent_calls"])
+    Each is registered as streaming both ways, which is the same on the wire. gRPC would otherwise
+    receive a request before it is admitted, and keep an unread response for good.
+    """
+
+    def __init__(
+        self,
+        service: Service | PassThrough,
+        settings: Settings,
+        admission: Admission,
+        reception: Reception,
+    ) -> None:
+        self._service, self._settings = service, settings
+        self._admission, self._reception = admission, reception
 
     def build(self) -> grpc.GenericRpcHandler:
         """What a gRPC server routes the service's calls to."""
-        descriptor = self._service.descriptor
-        return grpc.method_handlers_generic_handler(
-            descriptor.full_name, {method.name: self._wrap(method) for method in descriptor.methods}
-        )
+        descriptor, handlers = self._service.descriptor, {}
+        for method in descriptor.methods:
+            serve = functools.partial(self._serve, method)
+            handlers[method.name] = grpc.stream_stream_rpc_method_handler(serve)
+            if isinstance(self._service, Service):
+                _start_at_zero(method)
+        return grpc.method_handlers_generic_handler(descriptor.full_name, handlers)
 
-    def _wrap(self, method: MethodDescriptor) -> grpc.RpcMethodHandler:
-        if isinstance(self._service, PassThrough):
-            behavior, serialize = self._service.forwarder(method), None
-        else:
-            behavior = _parsing(getattr(self._service, method.name), method)
-            serialize = GetMessageClass(method.output_type).SerializeToString
-            _start_at_zero(method)
-
-        def unary(request: Any, context: grpc.ServicerContext) -> Any:
-            with self._serving(method, context):
-                return behavior(request, context)
-
-        def streaming(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-            with self._serving(method, context):
-                yield from behavior(request, context)
-
-        make = getattr(grpc, f"{arity(method)}_rpc_method_handler")
-        return make(streaming if method.server_streaming else unary, None, serialize)
-
-    @contextmanager
-    def _serving(self, method: MethodDescriptor, context: grpc.ServicerContext) -> Iterator[None]:
+    def _serve(
+        self, method: MethodDescriptor, messages: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
         headers = {key: str(value) for key, value in context.invocation_metadata()}
         request_id.set(headers.get(REQUEST_ID_KEY, "")[:64] or uuid.uuid4().hex)
-        started = time.perf_counter()
-        failure: LabelsieveError | None = None
+        declared, started = headers.get(SIZE_KEY, ""), time.perf_counter()
+        call = Call(context, self._settings, streaming=method.client_streaming, declared=declared)
+        failure: LabelsieveError | None = CancelledError("the caller has gone")
         try:
-            check_authorization(headers.get("authorization", ""), self._authorization)
-            with admitted(self._slots, "concurrent_calls"):
-                yield
+            security.check_authorization(headers.get("authorization", ""), self._settings)
+            with call.admitted(self._admission):
+                for response in self._responses(method, messages, call):
+                    if not (method.client_streaming or method.server_streaming):
+                        call.hold(max(call.held, len(response)))
+                    with call.sending(len(response)):
+                        yield response
+            failure = None
         except LabelsieveError as error:
-            failure = error
-        except GeneratorExit:
-            failure = CancelledError("the caller has gone")
-            raise
+            failure = copy.copy(error)
+            traceback.clear_frames(error.__traceback__)  # Or a cycle would keep the request.
         except Exception as error:
-            if isinstance(error, grpc.RpcError) and not context.is_active():
-                failure = CancelledError("the caller has gone")
-            else:
-                log.exception("%s failed", method.full_name)
-                failure = LabelsieveError(f"{method.name} failed in the server: {error}")
+            log.exception("%s failed", method.full_name)
+            failure = LabelsieveError(f"{method.name} failed in the server: {error}")
         finally:
             self._record(method, time.perf_counter() - started, failure)
         if failure:
+            # Only a command on this machine, and the server itself, can reach its private socket.
+            private = context.peer().startswith("unix:")
+            message = str(failure) if private else without_paths(failure, self._settings)
             context.set_trailing_metadata(((REASON_KEY, failure.reason),))
-            message = str(failure).encode(errors="replace")[:_MESSAGE_BYTES]
-            context.abort(code_of(failure), message.decode(errors="ignore"))
+            context.set_code(code_of(failure))
+            cut = message.encode(errors="replace")[:_MESSAGE_BYTES]
+            context.set_details(cut.decode(errors="ignore"))
+
+    def _responses(
+        self, method: MethodDescriptor, messages: Iterator[bytes], call: Call
+    ) -> Iterator[bytes]:
+        service = self._service
+        request: Any = (
+            call.requests(messages, self._reception, kept=service.keeps_streams)
+            if method.client_streaming
+            else call.request(messages, self._reception)
+        )
+        if isinstance(service, PassThrough):
+            return service.forward(method, request)
+        parse = functools.partial(_parse, method)
+        request = map(parse, request) if method.client_streaming else parse(request)
+        result = getattr(service, method.name)(request, call.context)
+        serialize = GetMessageClass(method.output_type).SerializeToString
+        return map(serialize, result) if method.server_streaming else iter([serialize(result)])
 
     def _record(
         self, method: MethodDescriptor, seconds: float, failure: LabelsieveError | None
@@ -126,16 +146,8 @@ def _start_at_zero(method: MethodDescriptor) -> None:
         metrics.ERRORS.labels(service, reason)
 
 
-def _parsing(behavior: Behavior, method: MethodDescriptor) -> Behavior:
-    """Parse requests only once they are admitted, and call a malformed one bad input."""
-    kind = GetMessageClass(method.input_type)
-
-    def parse(data: bytes) -> Any:
-        try:
-            return kind.FromString(data)
-        except DecodeError as error:
-            raise InputError(f"the request is no {method.input_type.name}: {error}") from None
-
-    if method.client_streaming:
-        return lambda requests, context: behavior(map(parse, requests), context)
-    return lambda request, context: behavior(parse(request), context)
+def _parse(method: MethodDescriptor, data: bytes) -> Any:
+    try:
+        return GetMessageClass(method.input_type).FromString(data)
+    except DecodeError as error:
+        raise InputError(f"the request is no {method.input_type.name}: {error}") from None

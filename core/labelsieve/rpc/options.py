@@ -20,6 +20,9 @@ _BOTH: Options = [
 SERVER: Options = [
     *_BOTH,
     ("grpc.http2.min_ping_interval_without_data_ms", _KEEPALIVE_MS // 2),
+    # A request that has not been asked for is buffered up to its window, which probing would grow.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1 << 20),
     # Otherwise a second server binds a taken port without an error.
     ("grpc.so_reuseport", 0),
     # Clients find new replicas only when they reconnect. Open streams get unlimited grace.

@@ -58,8 +58,9 @@ def authorization(settings: Settings) -> str | None:
     return f"Bearer {settings.token.get_secret_value()}" if settings.token else None
 
 
-def check_authorization(sent: str, expected: str | None) -> None:
+def check_authorization(sent: str, settings: Settings) -> None:
     """Refuse a call whose `authorization` header is not the expected one."""
+    expected = authorization(settings)
     if expected and not hmac.compare_digest(sent.encode(), expected.encode()):
         raise UnauthenticatedError("the token is missing or wrong: set LABELSIEVE_TOKEN")
 

@@ -14,6 +14,8 @@ from grpc_reflection.v1alpha import reflection
 from labelsieve.errors import InputError
 from labelsieve.limits import LIMITS
 from labelsieve.rpc import options, security
+from labelsieve.rpc.admission import Admission
+from labelsieve.rpc.calls import Reception
 from labelsieve.rpc.handlers import Handlers
 from labelsieve.rpc.passthrough import PassThrough
 from labelsieve.rpc.service import Service
@@ -40,11 +42,14 @@ class Server:
         self._stopping = threading.Event()
         self._warm = False
         self._health = health.HealthServicer()
-        self._servers = [self._new_server(LIMITS["concurrent_calls"] * len(services))]
-        authorization = security.authorization(settings)
-        self._servers[0].add_generic_rpc_handlers(
-            [Handlers(service, authorization).build() for service in services]
-        )
+        threads = (LIMITS["concurrent_calls"] + LIMITS["concurrent_audits"]) * len(services)
+        self._servers = [self._new_server(threads)]
+        # A service has its own budgets because another may hold some while it calls this one.
+        reception, passed_on = Reception(threads), Admission()
+        for service in services:
+            admission = Admission() if isinstance(service, Service) else passed_on
+            handlers = Handlers(service, settings, admission, reception)
+            self._servers[0].add_generic_rpc_handlers([handlers.build()])
         reflection.enable_server_reflection(
             [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._servers[0]
         )
@@ -90,16 +95,28 @@ class Server:
         log.info("ready", extra={"fields": {"services": self._names}})
 
     def run(self, done: threading.Event | None = None) -> None:
-        """Serve until SIGTERM, SIGINT or `done`, then let the calls in flight finish."""
-        done = done or threading.Event()
+        """Serve until SIGTERM, SIGINT or `done`, then let the calls in flight finish.
+
+        A warm-up cannot be interrupted. One that is unfinished is left behind in its thread.
+        """
+        done, failures = done or threading.Event(), []
+
+        def warm_up() -> None:
+            try:
+                self.warm_up()
+            except Exception as error:
+                failures.append(error)
+                done.set()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: done.set())
         self.start()
-        try:
-            self.warm_up()
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: done.set())
-            done.wait()
-        finally:
-            self.stop(self._settings.drain_seconds)
+        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
+        done.wait()
+        failed = failures.copy()  # The stop itself may make a warm-up fail.
+        self.stop(self._settings.drain_seconds if self._warm else 0)
+        if failed:
+            raise failed[0]
 
     def stop(self, grace: float = 0) -> None:
         """Refuse new calls, give those in flight `grace` seconds, and close the services."""

@@ -14,11 +14,14 @@ class Service:
     """A thin translator between messages and a core that knows no transport.
 
     A subclass has one method for each RPC of its `descriptor`, and raises the exceptions of
-    `labelsieve.errors`. The server adds authentication, status codes, metrics and logs.
+    `labelsieve.errors`. The server adds authentication, admission, status codes, metrics and logs.
+    Work that is long or large also calls `check_caller` or `reserve` of `labelsieve.rpc.calls`.
     Construction is cheap: slow loading belongs in `warm_up`, or in the first call that needs it.
     """
 
     descriptor: ClassVar[ServiceDescriptor]
+    keeps_streams: ClassVar[bool] = True
+    """Whether the content of a stream of requests stays in memory until its call ends."""
 
     def Info(
         self, request: common_pb2.InfoRequest, context: grpc.ServicerContext

@@ -1,5 +1,6 @@
 """The one table between errors and gRPC statuses, used in both directions."""
 
+import re
 from typing import Any
 
 import grpc
@@ -7,6 +8,8 @@ from grpc import StatusCode
 
 from labelsieve import errors
 from labelsieve.limits import LIMITS
+from labelsieve.rpc.calls import IdleError
+from labelsieve.settings import Settings
 
 REASON_KEY = "labelsieve-reason"
 
@@ -20,6 +23,7 @@ _CODES: dict[type[errors.LabelsieveError], StatusCode] = {
     errors.NotServedError: StatusCode.UNIMPLEMENTED,
     errors.UnavailableError: StatusCode.UNAVAILABLE,
     errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
+    IdleError: StatusCode.DEADLINE_EXCEEDED,
     errors.CancelledError: StatusCode.CANCELLED,
     errors.LabelsieveError: StatusCode.INTERNAL,
 }
@@ -29,6 +33,16 @@ BY_REASON = {kind.reason: kind for kind in _CODES}
 def code_of(error: errors.LabelsieveError) -> StatusCode:
     """The status that a server answers `error` with."""
     return next(_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
+
+
+def without_paths(error: errors.LabelsieveError, settings: Settings) -> str:
+    """The message for a caller on another machine: "…" stands for the server's folders."""
+    own = [settings.store.rpartition("://")[2], settings.store, settings.jobs, settings.cache]
+    places = "|".join(re.escape(str(place).rstrip("/")) for place in own if str(place).strip("/"))
+    message = re.sub(rf"(?<![\w/])(?:{places})(?=/)", "…", str(error))
+    # What bad input quotes is the caller's own, such as the label '/m/01yrx'.
+    quotes = "'\"" if error.reason == errors.InputError.reason else ""
+    return re.sub(rf"(?<![\w/…{quotes}])/(?:[^\s/'\"]+/)+", "…/", message)
 
 
 def error_of(failure: grpc.RpcError, address: str) -> errors.LabelsieveError:

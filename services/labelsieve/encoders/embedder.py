@@ -14,11 +14,12 @@ from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.encoders.engines import ENGINES, Embeddings
 from labelsieve.encoders.model import ServedModel
-from labelsieve.errors import InputError
+from labelsieve.errors import InputError, listed
 from labelsieve.images.preprocess import WHOLE, Box, Decoded, Picture
-from labelsieve.limits import check_limit
+from labelsieve.limits import LIMITS, check_limit
 from labelsieve.rpc import metrics
 from labelsieve.rpc.batching import Batcher, Policy
+from labelsieve.rpc.calls import reserve
 
 Active = Callable[[], bool]
 """Says whether the caller still waits."""
@@ -26,7 +27,6 @@ Active = Callable[[], bool]
 _BATCH = {"cpu": 4, "cuda": 256}
 """Images at a time. On a CPU, the activations of more would not stay in its caches."""
 _KEPT_CLASSIFIERS = 8
-_NAMED_IN_A_NOTE = 5
 
 
 class Embedder:
@@ -61,6 +61,7 @@ class Embedder:
         check_limit("views", views)
         card, count = self.model.card(), max(views, 1)
         check_limit("message_bytes", len(files) * count * card.dimensions * 2)
+        reserve(len(files) * count * card.dimensions * 4)
         self.model.engine()  # Loading may fail or be slow, which is no worker's fault.
         self.model.decoder()
         results = self.batcher("images", self._embed_pictures, self._image_policy).run(
@@ -70,7 +71,6 @@ class Embedder:
             ],
             active,
             cost=count,
-            size=sum(map(len, files)),
         )
         embeddings = np.zeros((len(files), count, card.dimensions), np.float32)
         for row, result in zip(embeddings, results, strict=True):
@@ -84,12 +84,11 @@ class Embedder:
     def texts(self, texts: Sequence[str], active: Active) -> tuple[Embeddings, list[bool]]:
         """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
         dimensions = self.model.card().dimensions
-        _ = (
-            self.model.towers().tokenizer
-        )  # Loading may fail or be slow, which is no worker's fault.
+        reserve(len(texts) * dimensions * 4)
+        _ = self.model.towers().tokenizer  # Loading may be slow, which is no worker's fault.
         distinct = sorted(set(texts), key=lambda text: (len(text), text))  # Less padding.
         batcher = self.batcher("texts", self._embed_texts, lambda: Policy(batch=32, capacity=16384))
-        embedded = batcher.run(distinct, active, size=sum(map(len, distinct)))
+        embedded = batcher.run(distinct, active)
         results = dict(zip(distinct, embedded, strict=True))
         embeddings = np.array([results[text][0] for text in texts], np.float32)
         return embeddings.reshape(-1, dimensions), [results[text][1] for text in texts]
@@ -100,7 +99,9 @@ class Embedder:
         with self._lock:
             self._classifiers[classes] = found
             self._classifiers.move_to_end(classes)
-            if len(self._classifiers) > _KEPT_CLASSIFIERS:
+            while len(self._classifiers) > _KEPT_CLASSIFIERS or (
+                len(self._classifiers) > 1 and sum(map(len, self._classifiers)) > LIMITS["classes"]
+            ):
                 self._classifiers.popitem(last=False)
         return found
 
@@ -118,10 +119,10 @@ class Embedder:
         micro /= np.linalg.norm(micro, axis=1, keepdims=True)
         cut = np.logical_or.reduceat(shortened, starts)
         bias = np.zeros(len(classes), np.float32)
-        return (
-            ClassEmbeddings(card.model, macro, micro, bias, card.logit_scale),
-            _shortening_notes(list(itertools.compress(classes.labels, cut)), card.model.name),
-        )
+        named = listed(list(itertools.compress(classes.labels, cut)), 5)
+        note = f"Prompts for {named} are too long for {card.model.name} and were shortened."
+        classifier = ClassEmbeddings(card.model, macro, micro, bias, card.logit_scale)
+        return classifier, [note] if named else []
 
     def decode(self, pictures: Sequence[Picture]) -> Decoded:
         """The model's input, on its device."""
@@ -189,11 +190,3 @@ class Embedder:
         with metrics.STAGE_SECONDS.labels(self._service, "text").time():
             embeddings, cut = self.model.towers().embed_texts(texts, self.model.card().device)
         return list(zip(embeddings, cut, strict=True))
-
-
-def _shortening_notes(labels: Sequence[str], model: str) -> list[str]:
-    if not labels:
-        return []
-    named = ", ".join(repr(label[:40]) for label in labels[:_NAMED_IN_A_NOTE])
-    more = f" and {len(labels) - _NAMED_IN_A_NOTE} more" if len(labels) > _NAMED_IN_A_NOTE else ""
-    return [f"Prompts for {named}{more} are too long for {model} and were shortened."]

@@ -1,10 +1,8 @@
 """The LabelQuality service."""
 
-import itertools
 import math
 import tempfile
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import grpc
 import numpy as np
@@ -14,15 +12,14 @@ from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import resolve_classes
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import Posterior
-from labelsieve.errors import CancelledError, InputError
-from labelsieve.limits import LIMITS, check_limit
+from labelsieve.errors import InputError
+from labelsieve.limits import check_limit
 from labelsieve.pipeline import score
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
-from labelsieve.progress import Stage
 from labelsieve.quality.spool import check_item, spool
 from labelsieve.remote.connections import Connections
-from labelsieve.rpc.handlers import admitted
+from labelsieve.rpc.calls import reserve
 from labelsieve.rpc.messages import from_message, to_message
 from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings
@@ -31,16 +28,18 @@ from labelsieve.v1 import quality_pb2 as pb
 
 # Keeps a response under the 4 MiB that a client accepts by default.
 _RESPONSE_BYTES = 1 << 20
+_CLASS_BYTES = 10 << 10
+"""About what the macro and micro embeddings of a class take, from two models."""
 
 
 class QualityServicer(Service):
     """Drives ClipScoring, Similarity and Screening, and keeps nothing between calls."""
 
     descriptor = pb.DESCRIPTOR.services_by_name["LabelQuality"]
+    keeps_streams = False  # The images go to disk.
 
     def __init__(self, settings: Settings) -> None:
         self._connections = Connections(settings)
-        self._audits = threading.Semaphore(LIMITS["concurrent_audits"])
         Backends.on(self._connections)  # A missing address fails now, not in the first call.
 
     def Info(
@@ -53,15 +52,17 @@ class QualityServicer(Service):
     def AuditDataset(
         self, requests: Iterator[pb.AuditDatasetRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.AuditDatasetResponse]:
-        with admitted(self._audits, "concurrent_audits"), tempfile.TemporaryFile() as file:
+        with tempfile.TemporaryFile() as file:
             first = next(requests, pb.AuditDatasetRequest())
-            listed = from_message(first.classes, ClassList)
-            auditor = Auditor(Backends.on(self._connections), stage=_while_active(context))
-            auditor.check_profile_name(first.save_profile)
-            parts = itertools.chain([first], requests)
-            dataset = spool((item for part in parts for item in part.items), file)
+            listed, profile = from_message(first.classes, ClassList), first.save_profile
+            auditor = Auditor(Backends.on(self._connections))
+            auditor.check_profile_name(profile)
+            items = _items(first, requests)
+            del first
+            dataset = spool(items, file)
             resolved = resolve_classes(dataset.labels, listed=listed, merge_spellings=True)
-            run = auditor.audit(dataset, resolved, save_profile=first.save_profile)
+            reserve(len(resolved.classes) * _CLASS_BYTES)
+            run = auditor.audit(dataset, resolved, save_profile=profile)
         response, held = pb.AuditDatasetResponse(), 0
         for entry in _audit_scores(run):
             response.scores.append(entry)
@@ -89,6 +90,7 @@ class QualityServicer(Service):
                 basis = score.from_names(backends, from_message(request.classes, ClassList))
             case _:
                 raise InputError("name what to score against: profile, tuned_model or classes")
+        reserve(len(basis.classes) * _CLASS_BYTES)
         ids, labels = [item.id for item in request.items], [item.label for item in request.items]
         images = [item.image for item in request.items]
         posterior, scored, errors = score.score(backends, basis, images, labels)
@@ -101,16 +103,13 @@ class QualityServicer(Service):
         self._connections.close()
 
 
-def _while_active(context: grpc.ServicerContext) -> Stage:
-    def advance(steps: int) -> None:
-        if not context.is_active():
-            raise CancelledError("the caller has gone")
-
-    def stage(title: str, total: int | None) -> Callable[[int], None]:
-        advance(0)
-        return advance
-
-    return stage
+def _items(
+    part: pb.AuditDatasetRequest | None, later: Iterator[pb.AuditDatasetRequest]
+) -> Iterator[pb.Item]:
+    """The items of a stream, whose messages are dropped as they are read."""
+    while part is not None:
+        yield from part.items
+        part = next(later, None)
 
 
 def _blank_scores(

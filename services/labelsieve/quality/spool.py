@@ -9,7 +9,11 @@ from labelsieve.datasets.dataset import Dataset
 from labelsieve.domain.items import Split
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.limits import check_limit
+from labelsieve.rpc.calls import reserve
 from labelsieve.v1 import quality_pb2
+
+_ROW_BYTES = 2560
+"""About what a row's embeddings take, from two models."""
 
 
 def spool(items: Iterable[quality_pb2.Item], file: IO[bytes]) -> Dataset:
@@ -22,6 +26,7 @@ def spool(items: Iterable[quality_pb2.Item], file: IO[bytes]) -> Dataset:
         for item in items:
             check_limit("audit_rows", len(ids) + 1)
             check_item(item)
+            reserve(_ROW_BYTES + len(item.id) + len(item.label))
             ids.append(item.id)
             labels.append(item.label)
             splits.append(item.split)

@@ -1,0 +1,45 @@
+"""A gRPC channel that can be replaced under the stubs that were built on it."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import grpc
+
+_RENEW_SECONDS = 5
+
+
+class RenewableChannel:
+    """While a lone replica restarts, its name resolves to nothing. gRPC then backs off for up to
+    two minutes between look-ups, which no option changes, whereas a new channel looks up at once.
+    """
+
+    def __init__(self, open_channel: Callable[[], grpc.Channel]) -> None:
+        self._open = open_channel
+        self._channel, self._opened = open_channel(), time.monotonic()
+
+    def renew(self) -> None:
+        """Give later calls a new channel, unless this one is new. Calls in flight carry on."""
+        if time.monotonic() > self._opened + _RENEW_SECONDS:
+            self._channel, self._opened = self._open(), time.monotonic()
+
+    def close(self) -> None:
+        """Close the present channel. An earlier one ends with its last call."""
+        self._channel.close()
+
+    def __getattr__(self, kind: str) -> Callable[..., "_Method"]:
+        """`unary_unary` and the like, which is all that a stub asks of a channel."""
+        return lambda *path, **codecs: _Method(
+            lambda: getattr(self._channel, kind)(*path, **codecs)
+        )
+
+
+class _Method:
+    def __init__(self, bind: Callable[[], Any]) -> None:
+        self._bind = bind
+
+    def __call__(self, request: object, **options: Any) -> Any:
+        return self._bind()(request, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._bind(), name)
