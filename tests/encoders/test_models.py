@@ -200,10 +200,10 @@ def test_auto_takes_the_clearly_fastest_engine_that_agrees(
             raise RuntimeError("unsupported operator")
         return (0.1, -exact(pixels)) if seconds[name] == "wrong" else (seconds[name], exact(pixels))
 
-    monkeypatch.setattr(prepare._Contest, "_timed", timed)
+    monkeypatch.setattr(prepare._EngineTrials, "_timed", timed)
     monkeypatch.setattr(prepare, "open_engine", lambda *_: exact)
     monkeypatch.setattr("labelsieve.encoders.onnx_export.export", lambda *_: None)
-    card, _ = prepare.prepare(towers, tmp_path / "model", device="cpu", engine="auto")
+    card = prepare.prepare(towers, tmp_path / "model", device="cpu", engine="auto")
     assert card.engine == winner
 
 
@@ -245,14 +245,6 @@ def test_narrow_weights_cannot_overflow_a_sum_of_two_products():
     pairs = integers.astype(int).reshape(-1, 2, 500)
     assert 255 * pairs.clip(min=0).sum(axis=1).max() < 1 << 15
     assert 255 * pairs.clip(max=0).sum(axis=1).min() >= -(1 << 15)
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that torch cannot use")
-def test_a_cpu_preparation_is_never_used_when_cuda_is_asked_for(tiny_clip, tmp_path, monkeypatch):
-    monkeypatch.setattr("labelsieve.encoders.card._gpu", lambda: "a GPU with too old a driver")
-    assert ServedModel(tiny_clip, Settings(cache=tmp_path, engine="torch")).card().device == "cpu"
-    with pytest.raises(PreconditionError, match="no GPU"):
-        ServedModel(tiny_clip, Settings(cache=tmp_path, engine="torch", device="cuda")).card()
 
 
 def test_a_passing_lack_of_memory_is_retryable_and_decides_nothing(

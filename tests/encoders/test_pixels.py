@@ -1,10 +1,12 @@
 """One definition of preprocessing: open_clip's, on the CPU path and on the GPU path alike."""
 
+import contextlib
+
 import numpy as np
 import open_clip
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
@@ -12,7 +14,7 @@ from labelsieve.encoders import gpu_decode, resample
 from labelsieve.encoders.gpu_decode import GpuDecoder
 from labelsieve.images.jpeg import plain_jpeg_size
 from labelsieve.images.preprocess import Picture, Preprocess
-from tests.encoders.samples import encoded, photo
+from tests.encoders.samples import encoded, opened, photo
 
 sides = st.integers(1, 300)
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -100,14 +102,29 @@ def test_only_plain_jpegs_may_go_to_the_gpus_decoder():
     exif[ExifTags.Base.Make] = "camera"
     for data in (encoded(image, "JPEG", exif=exif), encoded(image.convert("L"), "JPEG")):
         assert plain_jpeg_size(data) == (300, 150)
+    assert plain_jpeg_size(data.replace(b"\xff\xc0\x00\x0b\x08", b"\xff\xc0\x00\x0b\x0c")) is None
     assert {name for name, data in unusual_files().items() if plain_jpeg_size(data)} == set()
 
 
 @given(st.integers(2, 700), st.binary(min_size=1, max_size=6), st.integers(0, 700))
-def test_a_damaged_header_never_breaks_the_jpeg_check(at, noise, end):
+@example(164, b"\x20", 700)  # The height, which both read as 32.
+def test_a_damaged_header_gives_pillows_size_or_none(at, noise, end):
     data = encoded(photo(16, 16), "JPEG")
     damaged = (data[:at] + noise + data[at + len(noise) :])[: at + end] + b"\xff\xd9"
-    assert plain_jpeg_size(damaged) is None or len(plain_jpeg_size(damaged)) == 2
+    size = plain_jpeg_size(damaged)
+    with contextlib.suppress(OSError):  # Damaged tables, which are for the decoder to refuse.
+        assert size in (None, opened(damaged).size)
+
+
+def test_a_region_is_of_the_upright_image_and_keeps_its_detail():
+    upright, exif = photo(1600, 1200), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    data = encoded(upright.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif)
+    full = opened(data).transpose(Image.Transpose.ROTATE_270)
+    ours = preprocess().pixels(Picture(data, region=(0.25, 0.5, 0.3, 0.6)))[0]
+    assert np.array_equal(ours, preprocess().fitted(full.crop((400, 600, 480, 720))))
+    speck = preprocess().pixels(Picture(data, region=(1 - 1e-12, 0, 1, 1e-300)))
+    assert (speck == full.getpixel((1599, 0))).all()
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -120,9 +137,10 @@ def test_the_gpu_path_treats_every_file_as_the_cpu_path_does(device, fit, views,
     assert plain_jpeg_size(broken)
     data = [*plain[:2], *unusual_files().values(), broken, *plain[2:]]
     pictures, steps = [Picture(file, views) for file in data], preprocess(fit, side=128)
+    pictures += [Picture(plain[0], views, region=(0.5, 0.1, right, 0.4)) for right in (0.7, 2)]
     ours, theirs = GpuDecoder(steps, device)(pictures), steps.batch(pictures)
     assert ours.errors == theirs.errors
-    assert sum(map(bool, ours.errors)) == 5
+    assert sum(map(bool, ours.errors)) == 6
     assert distance(ours.pixels.cpu(), theirs.pixels).mean(axis=(1, 2, 3)).max() < 1.5
 
 

@@ -18,7 +18,7 @@ from labelsieve.errors import InputError, LimitError, NotFoundError, Preconditio
 from labelsieve.images.preprocess import Picture
 from labelsieve.rpc.messages import unpack, unpack_classes
 from labelsieve.v1.similarity_pb2 import HEAD_CONTRASTIVE
-from tests.encoders.samples import CLASSES, files, opened
+from tests.encoders.samples import CLASSES, encoded, files, opened, photo
 
 TEXTS = ["a cat", "", "A rather longer text, about a dog!", "a cat"]
 
@@ -63,6 +63,17 @@ def test_a_bad_image_fails_alone(call):
         assert not mixed[::2].any()
         expected, _ = clip.embed_images([a, b], views=views, seed=3)
         np.testing.assert_allclose(mixed[1::2], expected, atol=1e-3)
+
+
+def test_a_region_is_embedded_as_its_crop_and_a_bad_one_fails_alone(call):
+    clip, image = call("clip", engine="torch"), photo(200, 100)
+    regions = [(0.1, 0.2, 0.4, 0.9), None, (0.5, 0, 0.5, 1), (0, 0, 200, 100), (np.nan, 0, 1, 1)]
+    ours, errors = clip.embed_images([encoded(image)] * 5, regions=regions)
+    expected, _ = clip.embed_images([encoded(image.crop((20, 20, 80, 90))), encoded(image)])
+    np.testing.assert_allclose(ours, [*expected, *np.zeros((3, 32))], atol=1e-3)
+    assert ["empty or outside" in error for error in errors] == [False] * 2 + [True] * 3
+    with pytest.raises(InputError, match="2 images have 1 regions"):
+        clip.embed_images(files(2), regions=[None])
 
 
 def test_empty_calls_give_empty_answers(call, tiny_blip):

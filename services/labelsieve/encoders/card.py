@@ -53,7 +53,7 @@ def read_card(folder: Path) -> Card | None:
 
 
 def card_folder(cache: Path, name: str, *, device: str, engine: str) -> Path:
-    """Where a model is prepared. Other hardware, libraries or weights get another folder."""
+    """Where a model is prepared. Other hardware, drivers, libraries or weights get another."""
     canonical, tuned = canonical_name(name), tuned_in(name)
     key = (
         _LAYOUT,
@@ -61,7 +61,7 @@ def card_folder(cache: Path, name: str, *, device: str, engine: str) -> Path:
         _stamps(canonical),
         tuned.space.revision if tuned and tuned.encoder else None,
         engine,
-        _gpu() if device != "cpu" else "",
+        gpu_description() if device == "cuda" else "",
         device == "cuda",
         _versions(),
         np.show_config(mode="dicts")["SIMD Extensions"].get("found"),
@@ -103,12 +103,13 @@ def _versions() -> list[str]:
 
 
 @functools.cache
-def _gpu() -> str:
-    """The name of the first visible NVIDIA GPU, from its driver, or ""."""
+def gpu_description() -> str:
+    """The first visible NVIDIA GPU and its driver's version, as the driver gives them, or ""."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return ""
-    name = ctypes.create_string_buffer(256)
+    name, version = ctypes.create_string_buffer(256), ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
     failed = driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0)
-    return "" if failed else name.value.decode()
+    return "" if failed else f"{name.value.decode()} (driver API {version.value})"

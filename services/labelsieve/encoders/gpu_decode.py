@@ -17,6 +17,7 @@ from torch import Tensor
 from torch._utils import _flatten_dense_tensors
 from torchvision.io import decode_jpeg
 
+from labelsieve.encoders.failures import one_line, reporting_memory
 from labelsieve.encoders.probes import photos
 from labelsieve.encoders.resample import resample
 from labelsieve.encoders.towers import inference
@@ -46,12 +47,23 @@ class GpuDecoder:
         self._pool = ThreadPoolExecutor(joblib.cpu_count(), "decode")
         self._local = threading.local()
         self._nvjpeg = preprocess.fit != "longest"
-        if self._nvjpeg and not self._agrees_with_cpu():
-            log.warning("This GPU does not decode JPEGs as the CPU does, so the CPU decodes them")
+        try:
+            self._check_nvjpeg()
+        except Exception as error:
+            log.warning(
+                "This GPU cannot decode JPEGs, so the CPU decodes them: %s", one_line(error)
+            )
             self._nvjpeg = False
 
     def __call__(self, pictures: Sequence[Picture]) -> Decoded:
-        """As `Preprocess.batch`, with the pixels on the device."""
+        """As `Preprocess.batch`, with the pixels on the device unless that fails."""
+        try:
+            return self._decode(pictures)
+        except Exception as error:  # Whatever the GPU lacks, the CPU gives the same pixels.
+            log.warning("The GPU failed to decode a batch, so the CPU does: %s", one_line(error))
+        return self._preprocess.batch(pictures)
+
+    def _decode(self, pictures: Sequence[Picture]) -> Decoded:
         sizes = {n: size for n, p in enumerate(pictures) if (size := self._gpu_size(p))}
         elsewhere: dict[int, Future[_Part | str]] = {
             n: self._pool.submit(self._on_cpu, picture)
@@ -87,12 +99,13 @@ class GpuDecoder:
             return []
         joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)
         try:
-            return decode_jpeg(list(joined.split(list(map(len, files)))), "RGB", self._device)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError:
-            half = len(files) // 2
-            return [*self._jpegs(files[:half]), *self._jpegs(files[half:])] if half else [None]
+            with reporting_memory():
+                return decode_jpeg(list(joined.split(list(map(len, files)))), "RGB", self._device)
+        except RuntimeError as error:
+            if half := len(files) // 2:
+                return [*self._jpegs(files[:half]), *self._jpegs(files[half:])]
+            log.warning("The GPU failed to decode a JPEG, so the CPU does: %s", one_line(error))
+            return [None]
 
     def _on_cpu(self, picture: Picture) -> _Part | str:
         try:
@@ -135,12 +148,13 @@ class GpuDecoder:
         with torch.cuda.stream(self._local.stream):
             yield
 
-    def _agrees_with_cpu(self) -> bool:
+    def _check_nvjpeg(self) -> None:
         pictures = []
         for photo, mode in zip(photos(), ("RGB", "L"), strict=True):
             photo.convert(mode).save(file := io.BytesIO(), "JPEG")
             pictures.append(Picture(file.getvalue()))
         if any(image is None for image in self._jpegs([picture.data for picture in pictures])):
-            return False
-        ours, theirs = self(pictures).pixels.cpu().numpy(), self._preprocess.batch(pictures).pixels
-        return bool(np.abs(ours.astype(int) - theirs).mean() < 2)
+            raise RuntimeError("it refuses a plain file")
+        ours, theirs = self._decode(pictures).pixels, self._preprocess.batch(pictures).pixels
+        if np.abs(ours.cpu().numpy().astype(int) - theirs).mean() >= 2:
+            raise RuntimeError("its pixels are not the CPU's")

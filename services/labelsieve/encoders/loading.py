@@ -1,6 +1,7 @@
 """A model's name to its torch modules. Importing this imports torch."""
 
 import json
+import logging
 import pkgutil
 from pathlib import Path
 
@@ -13,11 +14,15 @@ from labelsieve.artifacts.model_names import (
     canonical_name,
     tuned_in,
 )
+from labelsieve.encoders.card import gpu_description
+from labelsieve.encoders.failures import one_line
 from labelsieve.encoders.hub import cached, fetch
 from labelsieve.encoders.open_clip_towers import OpenClipTowers
 from labelsieve.encoders.prompts import adapt
 from labelsieve.encoders.towers import Towers
 from labelsieve.errors import InputError, LabelsieveError, PreconditionError
+
+log = logging.getLogger(__name__)
 
 KINDS = {
     "open_clip": "labelsieve.encoders.open_clip_towers:OpenClipTowers",
@@ -52,20 +57,31 @@ def load_clip(name: str) -> OpenClipTowers:
 
 def choose_device(wanted: str) -> str:
     """ "cuda" or "cpu". A process that asked for a GPU fails without one, rather than crawl."""
-    if wanted != "cpu" and torch.cuda.is_available():
-        return "cuda"
-    if wanted == "cuda":
-        raise PreconditionError(
-            "the device is set to cuda, but torch finds no GPU: check the driver, or choose cpu"
-        )
-    return "cpu"
+    if wanted == "cpu":
+        return "cpu"
+    try:
+        # `is_available` is also true of a GPU that is too old for this build's kernels.
+        torch.ones(1, device="cuda").add(1).cpu()
+    except Exception as error:  # A build without CUDA raises an AssertionError.
+        if wanted == "cuda":
+            raise PreconditionError(
+                f"the device is set to cuda, but torch finds no GPU that it can use "
+                f"({one_line(error)}): check the driver, or choose cpu"
+            ) from None
+        if gpu := gpu_description():
+            log.warning("Using the CPU, as torch cannot use %s: %s", gpu, one_line(error))
+        return "cpu"
+    return "cuda"
 
 
 def _kind(name: str) -> str:
     """The key of `KINDS` that a model's configuration names."""
     if name.startswith(HUB):
         repository, configs = name.removeprefix(HUB), (TRANSFORMERS_CONFIG, OPEN_CLIP_CONFIG)
-        config = cached(repository, OPEN_CLIP_CONFIG) or fetch(repository, configs)
+        # Some mirrors answer 403 for a file that they lack.
+        config = cached(repository, OPEN_CLIP_CONFIG) or fetch(
+            repository, configs, absent=(403, 404)
+        )
     elif Path(name).is_absolute() and not Path(name, OPEN_CLIP_CONFIG).is_file():
         config = Path(name, TRANSFORMERS_CONFIG)
     else:
@@ -82,8 +98,7 @@ def _read(name: str) -> Towers:
     except LabelsieveError:
         raise
     except Exception as error:  # Each library has its own ways to refuse a damaged file.
-        reason = " ".join(str(error).split())[:300]
         raise PreconditionError(
-            f"cannot load the model {name} ({reason}): check that its files are whole and belong "
-            "together, or fetch them again"
+            f"cannot load the model {name} ({one_line(error)}): check that its files are whole and "
+            "belong together, or fetch them again"
         ) from None

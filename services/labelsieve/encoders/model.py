@@ -8,11 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import safetensors.numpy
 from filelock import FileLock, Timeout
 
 from labelsieve.artifacts.model_names import canonical_name
-from labelsieve.encoders.card import CARD, PROBES, Card, card_folder, files_digest, read_card
+from labelsieve.encoders.card import (
+    CARD,
+    PROBES,
+    Card,
+    card_folder,
+    files_digest,
+    gpu_description,
+    read_card,
+)
 from labelsieve.encoders.engine_loading import open_engine
 from labelsieve.encoders.engines import ENGINES, Engine, agreement, candidates
 from labelsieve.errors import LabelsieveError, PreconditionError, UnavailableError
@@ -33,6 +42,7 @@ class ServedModel:
     def __init__(self, name: str, settings: Settings) -> None:
         self._name, self._settings = name, settings
         self._lock, self._towers_lock = threading.RLock(), threading.Lock()
+        self._device = ""
         self._card: Card | None = None
         self._engine: Engine | None = None
         self._decoder: Decoder | None = None
@@ -50,7 +60,9 @@ class ServedModel:
                 self._card = self._card or read_card(self._folder())
                 if self._card is None:
                     with self._exclusive() as folder:
-                        self._card = read_card(folder) or self._prepare(folder, None)
+                        self._card = read_card(folder) or self._prepare(
+                            folder, self._settings.engine
+                        )
         return self._card
 
     def engine(self) -> Engine:
@@ -60,11 +72,7 @@ class ServedModel:
                 card = self.card()
                 if self._engine is None:
                     with self._exclusive() as folder:
-                        self._engine = self._open(folder, card)
-                        if self._engine is None:
-                            log.warning("The prepared model in %s is damaged", folder)
-                            self._prepare(folder, card)
-        assert self._engine
+                        self._engine = self._open(folder, card) or self._repair(folder, card)
         return self._engine
 
     def decoder(self) -> Decoder:
@@ -77,9 +85,7 @@ class ServedModel:
                 elif self._decoder is None:
                     from labelsieve.encoders.gpu_decode import GpuDecoder
 
-                    with self._needing_memory():
-                        self._decoder = GpuDecoder(card.preprocess, card.device)
-        assert self._decoder is not None
+                    self._decoder = GpuDecoder(card.preprocess, card.device)
         return self._decoder
 
     def towers(self) -> "Towers":
@@ -97,11 +103,24 @@ class ServedModel:
             )
         return self._towers
 
-    def _folder(self) -> Path:
-        settings = self._settings
-        return card_folder(
-            settings.cache, self._name, device=settings.device, engine=settings.engine
-        )
+    def _folder(self, device: str = "") -> Path:
+        cache, engine = self._settings.cache, self._settings.engine
+        return card_folder(cache, self._name, device=device or self._chosen_device(), engine=engine)
+
+    def _chosen_device(self) -> str:
+        """torch is asked unless the model is prepared for the best device that the driver shows.
+
+        So a GPU that could not be used once is tried again at each start.
+        """
+        if not self._device:
+            wanted = self._settings.device
+            device = wanted if wanted != "auto" else "cuda" if gpu_description() else "cpu"
+            if not read_card(self._folder(device)):
+                from labelsieve.encoders.loading import choose_device
+
+                device = choose_device(wanted)
+            self._device = device
+        return self._device
 
     @contextmanager
     def _exclusive(self) -> Iterator[Path]:
@@ -114,8 +133,12 @@ class ServedModel:
             except Timeout:
                 log.info("Waiting for another process to prepare %s", self.name)
                 lock.acquire()
-            with self._needing_memory():
-                yield folder
+            yield folder
+        except MemoryError:
+            raise UnavailableError(
+                f"there is too little free memory to start {self.name}: "
+                "free some, or set LABELSIEVE_DEVICE or LABELSIEVE_ENGINE to what fits"
+            ) from None
         except OSError as error:
             raise LabelsieveError(
                 f"cannot keep the model in {folder.parent} ({error.strerror or error}): "
@@ -124,33 +147,25 @@ class ServedModel:
         finally:
             lock.release()
 
-    @contextmanager
-    def _needing_memory(self) -> Iterator[None]:
-        try:
-            yield
-        except MemoryError:
-            raise UnavailableError(
-                f"there is too little free memory to start {self.name}: "
-                "free some, or set LABELSIEVE_DEVICE or LABELSIEVE_ENGINE to what fits"
-            ) from None
-
     def _open(self, folder: Path, card: Card) -> Engine | None:
         if not folder.is_dir() or files_digest(folder) != card.files_digest:
             return None
         engine = open_engine(card.engine, card.device, folder, self.towers)
         probes = safetensors.numpy.load_file(folder / PROBES)
-        cosine = agreement(engine(probes["pixels"]), probes["embeddings"])
+        singly = [engine(pixels[None]) for pixels in probes["pixels"]]  # More may not fit.
+        cosine = agreement(np.concatenate(singly), probes["embeddings"])
         return engine if cosine >= ENGINES[card.engine].min_cosine else None
 
-    def _prepare(self, folder: Path, promised: Card | None) -> Card:
-        """Prepare the model. Callers may already rely on the precision that was `promised`."""
-        from labelsieve.encoders.loading import choose_device
+    def _repair(self, folder: Path, card: Card) -> Engine:
+        """Prepare the same engine again, as callers may already rely on its precision."""
+        log.warning("The prepared model in %s is damaged", folder)
+        self._prepare(folder, card.engine)
+        return open_engine(card.engine, card.device, folder, self.towers)
+
+    def _prepare(self, folder: Path, engine: str) -> Card:
         from labelsieve.encoders.prepare import prepare
 
-        device = choose_device(promised.device if promised else self._settings.device)
-        engine = promised.engine if promised else self._settings.engine
-        candidates(engine, device)  # Refuses a wrong setting before a download.
+        candidates(engine, self._device)  # Refuses a wrong setting before a download.
         towers = self.towers()
         log.info("Preparing %s for this machine (once)", towers.id.name)
-        card, self._engine = prepare(towers, folder, device=device, engine=engine)
-        return card
+        return prepare(towers, folder, device=self._device, engine=engine)

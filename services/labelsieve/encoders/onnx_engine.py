@@ -1,14 +1,13 @@
 """An exported image encoder run by ONNX Runtime. Nothing here imports torch."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from labelsieve.encoders.engines import Embeddings
+from labelsieve.encoders.failures import reporting_memory
 from labelsieve.errors import PreconditionError
 from labelsieve.images.preprocess import Pixels
 
@@ -32,7 +31,7 @@ class OnnxEngine:
         if device == "cuda":
             onnxruntime.preload_dlls()
         self._device = device
-        with _reporting_memory():
+        with reporting_memory():
             self._session = onnxruntime.InferenceSession(file, options, [_PROVIDERS[device]])
         self._session.disable_fallback()
         if _PROVIDERS[device] not in self._session.get_providers():
@@ -43,7 +42,7 @@ class OnnxEngine:
 
     def __call__(self, pixels: "Pixels | Tensor") -> Embeddings:
         binding = self._session.io_binding()
-        with _reporting_memory():
+        with reporting_memory():
             if isinstance(pixels, np.ndarray):
                 binding.bind_cpu_input("pixels", np.ascontiguousarray(pixels))
             else:
@@ -52,13 +51,3 @@ class OnnxEngine:
             binding.bind_output("embeddings", self._device)
             self._session.run_with_iobinding(binding)
         return binding.copy_outputs_to_cpu()[0]
-
-
-@contextmanager
-def _reporting_memory() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # The library has one class for most failures.
-        if any(sign in str(error) for sign in ("Failed to allocate", "out of memory", "bad_alloc")):
-            raise MemoryError(str(error)) from None
-        raise

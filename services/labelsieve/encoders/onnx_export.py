@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from labelsieve.encoders.lean import lean
+from labelsieve.encoders.fast_vit import accelerated
 from labelsieve.encoders.onnx_engine import onnxruntime
 from labelsieve.encoders.probes import probe_pixels
 from labelsieve.encoders.quantize import quantize
@@ -39,7 +39,7 @@ def _export_floats(towers: Towers, file: Path) -> None:
     example = torch.zeros(2, preprocess.height, preprocess.width, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            ImageEncoder(lean(towers.visual), preprocess).eval(),
+            ImageEncoder(accelerated(towers.visual), preprocess).eval(),
             (example,),
             file,
             input_names=["pixels"],
@@ -57,8 +57,8 @@ def _spreads(file: Path, pixels: Pixels) -> dict[str, NDArray[np.float32]]:
     if not names:
         return {}
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
-    onnx.save(model, tapped := file.with_name("tapped.onnx"))
-    outputs = _session(tapped).run(names, {"pixels": pixels})
+    onnx.save(model, extended := file.with_name("calibration.onnx"))
+    outputs = _session(extended).run(names, {"pixels": pixels})
     return {n: x.reshape(-1, x.shape[-1]).std(axis=0) for n, x in zip(names, outputs, strict=True)}
 
 

@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 from labelsieve.artifacts.model_names import HUB, OPEN_CLIP_CONFIG
 from labelsieve.domain.evidence import ModelId
 from labelsieve.encoders.card import digest
+from labelsieve.encoders.failures import one_line
 from labelsieve.encoders.hub import fetch
 from labelsieve.encoders.towers import Towers, inference
 from labelsieve.errors import InputError
@@ -61,7 +62,7 @@ class OpenClipTowers(Towers):
         try:
             return open_clip.get_tokenizer(self.id.name if on_hub else self._source)
         except (OSError, ValueError, ImportError) as error:
-            reason = str(error).strip().partition("\n")[0]
+            reason = one_line(error)
             raise InputError(f"cannot load the tokenizer of {self.id.name}: {reason}") from None
 
     def embed_texts(

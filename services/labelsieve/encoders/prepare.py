@@ -11,9 +11,11 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from labelsieve import atomic
 from labelsieve.encoders.card import CARD, PROBES, Card, files_digest
 from labelsieve.encoders.engine_loading import open_engine
 from labelsieve.encoders.engines import ENGINES, Embeddings, Engine, agreement, candidates
+from labelsieve.encoders.failures import one_line
 from labelsieve.encoders.probes import probe_pixels
 from labelsieve.encoders.towers import ImageEncoder, Towers, inference
 from labelsieve.errors import PreconditionError
@@ -25,32 +27,24 @@ _MARGIN = 1.3
 """How much faster an engine must be than a preferred one, so that noise does not decide."""
 _FAST_ENOUGH = {"cpu": 1e-3, "cuda": 2e-5}
 """Seconds an image below which decoding takes the time, and no other engine is worth a try."""
-_GPU_COPIES = 64
+_BATCH = {"cpu": 2, "cuda": 128}
+"""Images that an engine is timed on, if they fit."""
 
 
-class Trial(NamedTuple):
-    """An engine that agrees with the reference, and its seconds an image."""
-
-    name: str
-    engine: Engine
-    seconds: float
-
-
-def prepare(towers: Towers, folder: Path, *, device: str, engine: str) -> tuple[Card, Engine]:
-    """Fill `folder`, whole or not at all, and give its card and its engine. Hold its lock."""
-    staging = folder.with_suffix(".partial")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
+def prepare(towers: Towers, folder: Path, *, device: str, engine: str) -> Card:
+    """Fill `folder`, whose lock the caller holds. The card, written last, says that it is whole."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
     try:
         pixels = probe_pixels(towers.preprocess)
         with inference("cpu"):
             reference = ImageEncoder(towers.visual, towers.preprocess)(torch.tensor(pixels)).numpy()
-        best, trials = _Contest(towers, staging, device, pixels, reference).run(engine)
-        for file in list(staging.iterdir()):
-            if not file.name.startswith(f"{best.name}."):
+        best, trials = _EngineTrials(towers, folder, device, pixels, reference).run(engine)
+        for file in list(folder.iterdir()):
+            if not file.name.startswith(f"{best}."):
                 file.unlink()
         probes = safetensors.numpy.save({"pixels": pixels, "embeddings": reference})
-        (staging / PROBES).write_bytes(probes)
+        (folder / PROBES).write_bytes(probes)
         card = Card(
             model=towers.id,
             preprocess=towers.preprocess,
@@ -58,47 +52,48 @@ def prepare(towers: Towers, folder: Path, *, device: str, engine: str) -> tuple[
             reads_text=towers.reads_text,
             logit_scale=towers.logit_scale,
             logit_bias=towers.logit_bias,
-            engine=best.name,
+            engine=best,
             device=device,
-            precision=ENGINES[best.name].precision[device],
+            precision=ENGINES[best].precision[device],
             trials=trials,
-            files_digest=files_digest(staging),
+            files_digest=files_digest(folder),
         )
-        (staging / CARD).write_text(card.model_dump_json(indent=2))
+        atomic.write_bytes(folder / CARD, card.model_dump_json(indent=2).encode())
+    except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
-        staging.rename(folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-    return card, best.engine
+        raise
+    return card
 
 
-class _Contest(NamedTuple):
+class _EngineTrials(NamedTuple):
+    """Checks and times engines, of which only one is in memory at a time."""
+
     towers: Towers
     folder: Path
     device: str
     pixels: Pixels
     reference: Embeddings
 
-    def run(self, setting: str) -> tuple[Trial, dict[str, str]]:
-        """The winner among the engines that `setting` allows, and what became of each."""
-        best, outcomes = None, {}
+    def run(self, setting: str) -> tuple[str, dict[str, str]]:
+        """The best of the engines that `setting` allows, and what became of each."""
+        best, least, outcomes = "", math.inf, {}
         for name in candidates(setting, self.device):
-            if best and best.seconds < _FAST_ENOUGH[self.device]:
+            if least < _FAST_ENOUGH[self.device]:
                 break
-            to_beat = best.seconds / _MARGIN if best else math.inf
             try:
-                trial, cosine = self._try(name, to_beat)
+                seconds, cosine = self._try(name, least / _MARGIN)
             except (OSError, MemoryError):  # These pass, and must not decide for good.
                 raise
             except Exception as error:  # Exporters and runtimes fail in many ways; others remain.
-                outcomes[name] = " ".join(str(error).split())[:200] or type(error).__name__
+                outcomes[name] = one_line(error)
                 continue
-            outcomes[name] = f"{1 / trial.seconds:.1f} images/s, cosine {cosine:.5f}"
-            if trial.seconds < to_beat:
-                best = trial
-            del trial  # Frees a loser before the next engine is loaded.
+            finally:
+                torch.cuda.empty_cache()  # ONNX Runtime cannot use what torch keeps.
+            outcomes[name] = f"{1 / seconds:.1f} images/s, cosine {cosine:.5f}"
+            if seconds < least / _MARGIN:
+                best, least = name, seconds
         log.debug("Engines for %s: %s", self.towers.id.name, outcomes)
-        if best is None:
+        if not best:
             reasons = "; ".join(f"{name}: {outcome}" for name, outcome in outcomes.items())
             raise PreconditionError(
                 f"{self.towers.id.name} cannot run on {self.device} ({reasons}): "
@@ -106,25 +101,30 @@ class _Contest(NamedTuple):
             )
         return best, outcomes
 
-    def _try(self, name: str, to_beat: float) -> tuple[Trial, float]:
+    def _try(self, name: str, to_beat: float) -> tuple[float, float]:
+        """An engine's seconds an image, and its cosine to the reference."""
         if ENGINES[name].library == "onnx":
             from labelsieve.encoders.onnx_export import export
 
             export(self.towers, self.folder, name)
         engine = open_engine(name, self.device, self.folder, lambda: self.towers)
-        halves = np.split(self.pixels, 2)
-        copies = (_GPU_COPIES if self.device == "cuda" else 1, 1, 1, 1)
-        seconds, outputs = math.inf, []
-        for half in (*halves, halves[0]):  # The first run is slowed by setting up.
-            took, embeddings = self._timed(name, engine, np.tile(half, copies))
+        batch, seconds, cosines = _BATCH[self.device], math.inf, list[float]()
+        while len(cosines) < max(3, len(self.pixels) / batch):  # Setting up slows the first run.
+            rows = (len(cosines) * batch + np.arange(batch)) % len(self.pixels)
+            try:
+                took, embeddings = self._timed(name, engine, self.pixels[rows])
+            except MemoryError:
+                if batch == 1:
+                    raise
+                batch, cosines = batch // 2, []
+                continue
             seconds = min(seconds, took)
-            outputs.append(embeddings[: len(half)])
+            cosines.append(agreement(embeddings, self.reference[rows]))
             if self.device == "cpu" and seconds > 10 * to_beat:  # Its arithmetic is emulated.
                 raise RuntimeError("far slower than another engine")
-        cosine = agreement(np.concatenate(outputs[:2]), self.reference)
-        if cosine < ENGINES[name].min_cosine:
-            raise RuntimeError(f"its cosine to the reference output is only {cosine:.4f}")
-        return Trial(name, engine, seconds), cosine
+        if min(cosines) < ENGINES[name].min_cosine:
+            raise RuntimeError(f"its cosine to the reference output is only {min(cosines):.4f}")
+        return seconds, min(cosines)
 
     def _timed(self, name: str, engine: Engine, pixels: Pixels) -> tuple[float, Embeddings]:
         """Seconds an image. On a CPU they are one core's, which other programs do not inflate."""

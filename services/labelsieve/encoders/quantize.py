@@ -3,7 +3,7 @@
 Each token gets a scale of its own, so an embedding never depends on its batch-mates. A few
 channels of a transformer are far larger than the rest and would use up the 8 bits. Two changes
 that leave x W as it is tame them: after a LayerNorm, x and W trade size channel by channel
-(SmoothQuant, Xiao and others, 2023); and both are turned by a Hadamard matrix, (x H)(H' W).
+(SmoothQuant, Xiao and others, 2023); and both are rotated by a Hadamard matrix, (x H)(H' W).
 """
 
 from collections.abc import Mapping
@@ -34,17 +34,17 @@ def smoothing(spread: NDArray[np.float32], weights: NDArray[np.float32]) -> NDAr
 def quantize_weights(
     weights: NDArray[np.float32], *, narrow: bool
 ) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Weights [inputs, outputs], turned, as integers and one scale an output.
+    """Weights [inputs, outputs], rotated, as integers and one scale an output.
 
     If `narrow`, two neighbours together also stay within 128, for processors without VNNI: those
     add each two products of a byte and a weight in 16 bits.
     """
-    turned = (_HADAMARD @ weights.reshape(-1, _BLOCK, weights.shape[1])).reshape(weights.shape)
-    peaks = np.abs(turned).max(axis=0)
+    rotated = (_HADAMARD @ weights.reshape(-1, _BLOCK, weights.shape[1])).reshape(weights.shape)
+    peaks = np.abs(rotated).max(axis=0)
     if narrow:
-        peaks = np.maximum(peaks, np.abs(turned[::2] + turned[1::2]).max(axis=0))
+        peaks = np.maximum(peaks, np.abs(rotated[::2] + rotated[1::2]).max(axis=0))
     scales = np.maximum(peaks, 1e-20) / 127
-    return np.rint(turned / scales).astype(np.int8), scales
+    return np.rint(rotated / scales).astype(np.int8), scales
 
 
 def quantize(
@@ -103,9 +103,9 @@ def _linear(
         x, weights = op("Mul", x, 1 / factors), weights * factors[:, None]
     integers, scales = quantize_weights(weights, narrow=narrow)
     step, zero = np.array(1 / 127, np.float32), np.array(128, np.uint8)
-    turned = op("MatMul", op("Reshape", x, np.array([-1, _BLOCK])), _HADAMARD)
-    turned = op("Reshape", turned, op("Shape", x))
-    peak = op("Max", op("ReduceMax", op("Abs", turned), last), np.array(1e-20, np.float32))
-    tokens = op("QuantizeLinear", op("Div", turned, peak), step, zero)
+    rotated = op("MatMul", op("Reshape", x, np.array([-1, _BLOCK])), _HADAMARD)
+    rotated = op("Reshape", rotated, op("Shape", x))
+    peak = op("Max", op("ReduceMax", op("Abs", rotated), last), np.array(1e-20, np.float32))
+    tokens = op("QuantizeLinear", op("Div", rotated, peak), step, zero)
     sums = op("MatMulIntegerToFloat", tokens, integers, step, scales, zero, domain=_RUNTIME_OPS)
     return [*nodes, helper.make_node("Mul", [sums, peak], product.output)]

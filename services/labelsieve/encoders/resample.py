@@ -40,7 +40,7 @@ def resample(
     """
     starts = np.cumsum(3 * sizes.prod(axis=1)) - 3 * sizes.prod(axis=1)
     # Rows are read as windows of a group's widest, so the last one needs something after it.
-    flat = torch.nn.functional.pad(flat, (0, int(sizes.max())))
+    flat = torch.nn.functional.pad(flat, (0, int(sizes.max()) + 8))
     starts, sizes = starts[sources], sizes[sources]
     out = flat.new_empty(len(boxes), preprocess.height, preprocess.width, 3)
     for group in _groups(sizes, preprocess):
@@ -98,7 +98,8 @@ def _axis(
     weights = kernel((taps + 0.5 - centres) / scale, name) * ((taps >= 0) & (taps < count))
     weights /= weights.sum(dim=2, keepdim=True)
     # Tensor cores want a multiple of 8, and half precision holds a byte to an eighth of a level.
-    columns = min(math.ceil(counts.max() / 8) * 8, int(lengths.max()))
+    # With one column, torch would also compile a Triton kernel, which needs a C compiler.
+    columns = math.ceil(counts.max() / 8) * 8
     dtype = torch.float16 if flat.is_cuda else torch.float32
     matrix = torch.zeros(len(spans), size, columns, dtype=dtype, device=flat.device)
     return first, matrix.scatter_add_(2, taps.long().clamp(0, columns - 1), weights.to(dtype))

@@ -36,8 +36,15 @@ class ModelServicer(Service):
     ) -> embedding_pb2.EmbedImagesResponse:
         """Embed images, regions of them, or augmented views of either."""
         embedder = self.embedder(request.model)
+        files, regions = list(request.images), request.regions
+        if regions and len(regions) != len(files):
+            raise InputError(f"{len(files)} images have {len(regions)} regions: give one each")
         embeddings, errors = embedder.images(
-            list(request.images), context.is_active, views=request.views, seed=request.seed
+            files,
+            context.is_active,
+            views=request.views,
+            seed=request.seed,
+            regions=[(each.left, each.top, each.right, each.bottom) for each in regions],
         )
         return embedding_pb2.EmbedImagesResponse(
             embeddings=pack(embeddings.astype(np.float16)), errors=errors, model=_model_id(embedder)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from labelsieve.encoders.engines import Embeddings
-from labelsieve.encoders.lean import lean
+from labelsieve.encoders.failures import reporting_memory
+from labelsieve.encoders.fast_vit import accelerated
 from labelsieve.encoders.towers import ImageEncoder, Towers, inference
 from labelsieve.images.preprocess import Pixels
 
@@ -36,7 +37,7 @@ class TorchEngine:
         preprocess = towers.preprocess
         as_it_is = device == "cpu" and precision == "fp32"
         visual = towers.visual if as_it_is else copy.deepcopy(towers.visual)
-        encoder = ImageEncoder(lean(visual), preprocess)
+        encoder = ImageEncoder(accelerated(visual), preprocess)
         self._device = device
         self._lock = threading.Lock()
         self._graphs: dict[int, _Graph] = {}
@@ -71,14 +72,13 @@ class TorchEngine:
             for size in _GRAPH_SIZES:
                 launches = torch.cuda.CUDAGraph()
                 try:
-                    with torch.cuda.stream(stream):
+                    with reporting_memory(), torch.cuda.stream(stream):
                         pixels = torch.zeros(size, *shape, dtype=torch.uint8, device="cuda")
                         self._encoder(pixels)  # Libraries set themselves up on a first run.
-                    with torch.cuda.graph(
-                        launches, pool, stream, capture_error_mode="thread_local"
-                    ):
+                    capturing = torch.cuda.graph(launches, pool, stream, "thread_local")
+                    with reporting_memory(), capturing:
                         embeddings = self._encoder(pixels)
-                except torch.OutOfMemoryError:
+                except MemoryError:
                     continue
                 except RuntimeError as error:
                     log.warning("The encoder runs without CUDA graphs, more slowly: %s", error)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from labelsieve.domain.evidence import ModelId
+from labelsieve.encoders.failures import reporting_memory
 from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Preprocess
 
@@ -74,10 +75,5 @@ class _OneDnnLinear(TorchFunctionMode):
 def inference(device: str) -> Iterator[None]:
     """Take no gradients, and report a full GPU as the `MemoryError` that splits a batch."""
     one_dnn = device == "cpu" and torch.backends.mkldnn.is_available()
-    try:
-        with torch.no_grad(), _OneDnnLinear() if one_dnn else nullcontext():
-            yield
-    except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
-            raise MemoryError(str(error)) from None
-        raise
+    with reporting_memory(), torch.no_grad(), _OneDnnLinear() if one_dnn else nullcontext():
+        yield

@@ -61,7 +61,6 @@ def _cross_attention(embedder: Embedder, pairs: Pairs, active: Active) -> tuple[
     ).run(
         [(pairs.files[image], [pairs.texts[t] for t in pairs.text[rows]]) for image, rows in parts],
         active,
-        size=sum(map(len, pairs.files)),
     )
     scores, errors = np.zeros(len(pairs.image), np.float32), [""] * len(pairs.files)
     for (image, rows), result in zip(parts, results, strict=True):

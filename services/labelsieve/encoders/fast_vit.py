@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def lean(visual: nn.Module) -> nn.Module:
+def accelerated(visual: nn.Module) -> nn.Module:
     """A faster equal of an image tower, or the tower itself if it is of another kind."""
     plain = (
         type(visual) is VisionTransformer
@@ -17,10 +17,10 @@ def lean(visual: nn.Module) -> nn.Module:
         and all(type(block) is ResidualAttentionBlock for block in visual.transformer.resblocks)
         and all(side % visual.patch_size[0] == 0 for side in visual.image_size)
     )
-    return _LeanVit(visual) if plain else visual
+    return _FastVit(visual) if plain else visual
 
 
-class _LeanVit(nn.Module):
+class _FastVit(nn.Module):
     """Embeds patches by one matrix product, and runs the last block for the class token alone."""
 
     def __init__(self, vit: Any) -> None:
