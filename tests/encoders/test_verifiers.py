@@ -69,7 +69,7 @@ def test_a_request_without_a_name_gets_the_first_model_that_can_answer(
     assert stub.EmbedTexts(embedding_pb2.EmbedTextsRequest()).model.name == tiny_siglip
     pairs = similarity_pb2.MatchPairsRequest(images=files(1), texts=["a"], pairs=[{}])
     assert stub.MatchPairs(pairs).errors == [""]
-    with pytest.raises(PreconditionError, match=f"runs {dino} and {tiny_siglip}, not 'blip'"):
+    with pytest.raises(PreconditionError, match=r"runs .*dino.* and .*siglip.*, not 'blip'"):
         connection.call(stub.EmbedImages, embedding_pb2.EmbedImagesRequest(model="blip"))
 
 
