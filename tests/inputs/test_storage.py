@@ -53,7 +53,7 @@ def test_an_object_store_that_fails_gives_one_line(bucket, monkeypatch):
 
 
 def test_a_missing_driver_is_named(monkeypatch):
-    def absent(scheme):
+    def absent(scheme, **options):
         raise ImportError(scheme)
 
     monkeypatch.setattr(fsspec, "filesystem", absent)

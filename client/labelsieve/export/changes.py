@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from labelsieve.artifacts.run import Run
-from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.dataset import Changes, Dataset
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.errors import InputError, NotFoundError
 from labelsieve.inference.decisions import decide
@@ -18,8 +18,7 @@ class Corrected:
     """A data set, and the changes to its labels."""
 
     dataset: Dataset
-    changed: dict[int, str]
-    """The new label of each row that gets one; empty where a label is removed."""
+    changed: Changes
     record: pa.Table
     """One line for each change, in the order of `changed`."""
     still_flagged: int

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from labelsieve.artifacts.run_folder import is_run_folder
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.datasets.finder import as_path
 from labelsieve.datasets.storage import is_remote, locate
 from labelsieve.errors import AlreadyExistsError, InputError, LabelsieveError
 
@@ -127,10 +126,10 @@ def _is_only_an_export(folder: Path) -> bool:
 def _image_folders(dataset: Dataset) -> set[Path]:
     """The real folders that the images are in, which may lie anywhere."""
     assert dataset.source
-    columns = [(file.base, file.table.text(file.image_column)) for file in dataset.files]
+    columns = [(file.base, file.image_paths) for file in dataset.files]
     return {
         Path(base, folder).resolve()
         for base, cells in columns or [(locate(dataset.source.data), dataset.ids)]
-        for folder in {"", *(as_path(cell).rpartition("/")[0] for cell in cells)}
+        for folder in {"", *(cell.rpartition("/")[0] for cell in cells)}
         if "\0" not in folder
     }

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.datasets import tables
+from labelsieve import errors
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.storage import Storage
+from labelsieve.datasets.tables import read_table
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.errors import InputError
@@ -43,14 +44,10 @@ def spelling_key(label: str) -> str:
 
 def read_classes(path: str | os.PathLike[str], *, storage: Storage | None = None) -> ClassList:
     """Read a table of `label`, and optionally `name` and `description`, or a list of labels."""
-    table = tables.read_table(
+    table = read_table(
         path, known=[*_LABEL_COLUMNS, *_NAME_COLUMNS, *_DESCRIPTION_COLUMNS], storage=storage
     )
-    if (
-        len(table.names) == 1
-        and table.header
-        and not table.find(*_LABEL_COLUMNS, "name", "classes")
-    ):
+    if len(table.names) == 1 and not table.find(*_LABEL_COLUMNS, "name", "classes"):
         table = table.without_header()
     label = table.names[0] if len(table.names) == 1 else table.require(*_LABEL_COLUMNS, "name")
     texts = [
@@ -131,8 +128,8 @@ def resolve_classes(
     unlisted = [label for label in used if index[label] == UNKNOWN_LABEL]
     if specs and used and len(unlisted) == len(used):
         raise InputError(
-            f"none of the labels ({tables.listed(used)}) is among the listed classes "
-            f"({tables.listed(listed.labels)}): the `label` column must hold them as the data does"
+            f"none of the labels ({errors.listed(used)}) is among the listed classes "
+            f"({errors.listed(listed.labels)}): the `label` column must hold them as the data does"
         )
     groups = _by_spelling(unlisted) if merge_spellings else {one: [one] for one in unlisted}
     check_limit("classes", len(specs) + len(groups))
@@ -148,7 +145,7 @@ def resolve_classes(
     notes = [*_merge_notes(classes, index), *_name_notes(classes)]
     if listed.classes and usual:
         notes.append(
-            f"Added classes for labels that are not listed: {tables.listed(sorted(usual))}."
+            f"Added classes for labels that are not listed: {errors.listed(sorted(usual))}."
         )
     return ResolvedClasses(classes, _lookup(labels, index), notes)
 
@@ -188,7 +185,7 @@ def _merge_notes(classes: ClassList, index: dict[str, int]) -> Iterator[str]:
     for label, at in index.items():
         spellings.setdefault(at, []).append(label)
     merged = [
-        f"{tables.listed(group, 5)} as {classes.classes[at].label!r}"
+        f"{errors.listed(group, 5)} as {classes.classes[at].label!r}"
         for at, group in spellings.items()
         if len(group) > 1
     ]
@@ -205,12 +202,12 @@ def _name_notes(classes: ClassList) -> Iterator[str]:
     opaque = [key for key, name in names.items() if not _WORD.search(name) or _CODE.fullmatch(name)]
     if opaque:
         yield (
-            f"The model cannot read the names of {tables.listed(opaque)}, so those classes are "
+            f"The model cannot read the names of {errors.listed(opaque)}, so those classes are "
             "scored from their images. Give them English names with --classes."
         )
     counts = Counter(map(spelling_key, names.values()))
     if shared := [key for key, name in names.items() if counts[spelling_key(name)] > 1]:
         yield (
-            f"{tables.listed(shared, 4)} share a name with another class. They are kept apart, "
+            f"{errors.listed(shared, 4)} share a name with another class. They are kept apart, "
             "and told apart by their images. Give them different names with --classes."
         )

@@ -1,19 +1,13 @@
 """Which columns of a table hold the images, the labels and the splits."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-import pyarrow as pa
-
-from labelsieve.datasets import label_studio
 from labelsieve.datasets.dataset import split_named
-from labelsieve.datasets.delimited import name_key
-from labelsieve.datasets.finder import as_path, is_web_address, sample_rows
+from labelsieve.datasets.finder import Finder, is_web_address, sample_rows
 from labelsieve.datasets.image_files import has_image_suffix
-from labelsieve.datasets.tables import Table, holds_images
+from labelsieve.datasets.table import Table, name_key
 from labelsieve.domain.classes import ClassList, ClassSpec, plain_words
 from labelsieve.domain.items import Split
 from labelsieve.errors import InputError, listed
@@ -33,21 +27,16 @@ _BOOKKEEPING = re.compile(r"|index|idx|row|unnamed\d+|indexlevel\d+|width|height
 _ENOUGH_ROWS = 20
 
 
-def embedded_columns(table: Table) -> list[str]:
-    """The columns that hold the images themselves."""
-    return [field.name for field in table.schema or () if holds_images(field.type)]
-
-
-def image_column(table: Table, exists: Callable[[str], bool]) -> str:
+def image_column(table: Table, finder: Finder, base: str) -> str:
     """The column whose cells lead to files or, failing that, look or are named as if they did."""
-    rows, embedded = sample_rows(len(table)), embedded_columns(table)
+    rows, exists = sample_rows(len(table)), partial(finder.exists, base)
 
     def evidence(name: str) -> tuple[bool, bool, bool, int]:
-        cells = [as_path(cell) for cell in table.text(name, rows) if cell.strip()]
+        cells = [finder.as_path(cell) for cell in table.text(name, rows) if cell.strip()]
         paths = [path for path in cells if not is_web_address(path)]
         key = name_key(name)
         rank = len(IMAGE_NAMES) - IMAGE_NAMES.index(key) if key in IMAGE_NAMES else 0
-        if name in embedded:
+        if name in table.embedded:
             return True, True, True, rank
         has_suffixes = sum(map(has_image_suffix, paths)) * 2 > len(cells)
         # Small numbers in a label column can match files that are named 0.jpg, 1.jpg, ...
@@ -59,7 +48,7 @@ def image_column(table: Table, exists: Callable[[str], bool]) -> str:
     best = [name for name, score in scores.items() if score == max(scores.values())]
     if len(best) == 1 and any(scores[best[0]]):
         return best[0]
-    if table.format == "CSV" and len(table.names) <= 2 and not any(scores[best[0]]):
+    if len(table.names) in (1, 2) and not any(scores[best[0]]):
         return best[0]
     raise InputError(
         f"cannot tell which column of {table.name} holds the images: "
@@ -82,17 +71,16 @@ def split_column(table: Table, taken: list[str | None]) -> str | None:
 
 def label_column(table: Table, image: str, group: str | None) -> tuple[str | None, list[str]]:
     """The one column that can hold the labels, if any, and notes. Several are an error."""
-    taken = {image, group, split_column(table, [image]), *embedded_columns(table)}
+    taken = {image, group, split_column(table, [image]), *table.embedded}
     others = [name for name in table.names if name not in taken]
     if {"x", "y"} <= set(map(name_key, others)):  # Coordinates.
         others = [name for name in others if name_key(name) not in ("x", "y")]
     named = [name for name in others if name_key(name) in LABEL_NAMES]
-    controls = label_studio.controls(table.records) if table.format == "Label Studio JSON" else []
-    others = controls or others
+    others = list(table.label_columns) or others
     choices = (
-        controls
+        table.label_columns
         or [name for name in others if re.fullmatch(r"label( \(\d+\))?", name, re.IGNORECASE)]
-        or [name for name in others if listed_names(table, name)]
+        or [name for name in others if table.class_names.get(name)]
         or named
         or [name for name in others if _may_hold_labels(table, name, alone=len(others) == 1)]
     )
@@ -126,18 +114,9 @@ def _may_hold_labels(table: Table, name: str, *, alone: bool) -> bool:
     return not counts_up and not (is_long and len(set(cells)) == len(cells))
 
 
-def listed_names(table: Table, column: str | None) -> list[str]:
-    """The class names that Hugging Face keeps in the schema for a column of numbers."""
-    try:
-        features: Any = json.loads((table.schema or pa.schema([])).metadata[b"huggingface"])
-        return [str(name) for name in features["info"]["features"][column]["names"]]
-    except (KeyError, TypeError, ValueError):
-        return []
-
-
 def listed_classes(table: Table, column: str | None) -> ClassList | None:
     """The classes that labels 0, 1, ... stand for. Two with one name stay apart by number."""
-    names = listed_names(table, column)
+    names = table.class_names.get(column or "", [])
     counts = Counter(names)
     specs = tuple(
         ClassSpec(label=f"{name} ({number})", name=plain_words(name))
@@ -164,19 +143,14 @@ def read_labels(table: Table, column: str | None, classes: ClassList | None) -> 
                 f"{len(classes):,} classes that the data set names"
             )
         by_cell |= numbered
-    elif table.format == "Parquet" and embedded_columns(table):
-        by_cell["-1"] = ""
-    if table.format != "CSV" and (lists := [cell for cell in distinct if _is_nested(cell)]):
+    else:
+        by_cell[table.no_label] = ""
+    if table.has_types and (lists := [cell for cell in distinct if _is_nested(cell)]):
         row = min(map(cells.index, lists))
         raise InputError(
             f"{table.where(row)}: {cells[row][:80]} is not one label. Each image needs at most one"
         )
     return [by_cell[cell] for cell in cells]
-
-
-def read_groups(table: Table, column: str | None) -> list[str]:
-    """The cells of a group column, without stray spaces."""
-    return [cell.strip() for cell in table.text(column)] if column else [""] * len(table)
 
 
 def _is_nested(cell: str) -> bool:

@@ -1,21 +1,27 @@
 """The one interface behind which every layout and label format is read."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from labelsieve.datasets.table import Table
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
-
-if TYPE_CHECKING:
-    from labelsieve.datasets.label_files import LabelFile
+from labelsieve.limits import check_limit
+from labelsieve.progress import Stage
 
 ImageReader = Callable[[Sequence[int]], Iterator[bytes | InputError]]
+Changes = dict[int, str]
+"""The new label of each row that gets one; empty where a label is removed."""
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), Split.TRAIN),
@@ -34,6 +40,40 @@ class Origin(BaseModel):
     image_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """One table, and what its columns mean."""
+
+    table: Table
+    path: str
+    """Below the data set's folder; empty if the file itself is the data set."""
+    base: str
+    """The folder that image paths start from."""
+    image_column: str
+    label_column: str | None
+    image_paths: list[str]
+    """The cells of the image column, as paths."""
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether the table holds the images themselves."""
+        return self.image_column in self.table.embedded
+
+    @property
+    def column_to_write(self) -> str:
+        """The label column, or a free name for one."""
+        free = "labelsieve_label" if "label" in self.table.columns else "label"
+        return self.label_column or free
+
+
+class Written(NamedTuple):
+    """What writing a data set gave."""
+
+    paths: list[str] | None = None
+    """Of a folder with the images in it: where each row's went, or "" if it was left out."""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -60,16 +100,59 @@ class Dataset:
     """Finds the rows whose file does not exist, from folder listings alone."""
     groups: list[str] | None = None
     """Each row's cell in the group column, if one is named. An empty one groups nothing."""
-    files: tuple["LabelFile", ...] = ()
+    files: tuple[LabelFile, ...] = ()
     """The label files that the rows come from, one after another."""
+    parts: tuple["Dataset", ...] = ()
+    """The data sets that were joined to make this one."""
+    is_folder: bool = False
+    format: str = ""
+    """The `NAME` of the format that read it."""
+    rewrite: Callable[[Changes, Path, Stage], Written] | None = None
+    """That format's `rewrite`, for this data set."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def by_part(self, changes: Changes) -> Iterator[tuple["Dataset", Changes]]:
+        """Each part, or the whole if it has none, with the changes by its own row numbers."""
+        start = 0
+        for part in self.parts or [self]:
+            rows = range(start, start + len(part))
+            yield part, {row - start: new for row, new in changes.items() if row in rows}
+            start = rows.stop
+
+
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """The rows of several data sets, one after another. The first with labels describes all."""
+    starts = [0, *accumulate(map(len, parts))]
+    check_limit("audit_rows", starts[-1])
+
+    def read(rows: Sequence[int]) -> Iterator[bytes | InputError]:
+        for at, some in groupby(rows, lambda row: bisect(starts, row) - 1):
+            yield from parts[at].read([row - starts[at] for row in some])
+
+    return replace(
+        next((part for part in parts if part.source and part.source.label_column), parts[0]),
+        ids=[name for part in parts for name in part.ids],
+        labels=[label for part in parts for label in part.labels],
+        splits=np.concatenate([part.splits for part in parts]),
+        read=read,
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        missing=lambda: [starts[at] + row for at, one in enumerate(parts) for row in one.missing()],
+        groups=[group for part in parts for group in part.groups or ()] or None,
+        files=tuple(file for part in parts for file in part.files),
+        parts=tuple(parts),
+    )
 
 
 def split_named(name: str) -> Split:
     """The split that a whole folder name or cell stands for, if any."""
     return _SPLITS.get(name.strip().lower(), Split.NONE)
+
+
+def split_names(splits: NDArray[np.uint8]) -> pa.Array:
+    """Splits as the cells of a column."""
+    return pa.array([split.name.lower() if split else "" for split in Split]).take(splits)
 
 
 def splits_named(names: Iterable[str]) -> NDArray[np.uint8]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from labelsieve.datasets.image_files import has_image_suffix
+from labelsieve.datasets.table import name_key
 from labelsieve.errors import InputError
 
 RowTest = Callable[[list[str]], bool]
@@ -38,11 +39,6 @@ class Grid(NamedTuple):
     """The line on which each row starts."""
     separator: str
     has_header: bool
-
-
-def name_key(name: str) -> str:
-    """A column name without its case, spaces and punctuation: `File Name` is `filename`."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def parse(text: str, origin: str, known: Collection[str], is_data: RowTest | None = None) -> Grid:
@@ -138,6 +134,15 @@ def write_csv(
             file.write(codecs.BOM_UTF8)
         file.writelines(blocks)
     return marked
+
+
+def formula_notes(marked: int) -> list[str]:
+    """What to tell the user of the cells that `write_csv` gave an apostrophe."""
+    note = (
+        f"{marked:,} cells that a spreadsheet would run as formulas start with an apostrophe. "
+        "An export to Parquet has them exactly."
+    )
+    return [note] if marked else []
 
 
 def _cells(column: pa.Array, separator: str, harmless: str) -> tuple[pa.Array, int]:

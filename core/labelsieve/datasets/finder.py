@@ -3,32 +3,35 @@
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from labelsieve.datasets import label_studio
 from labelsieve.datasets.dataset import split_named
 from labelsieve.datasets.image_files import has_image_suffix
 from labelsieve.datasets.storage import Storage, join, printable
 from labelsieve.errors import InputError, NotFoundError, listed
 
 _WEB_ADDRESS = re.compile(r"(?:https?|ftp)://", re.IGNORECASE)
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _SAMPLE = 50
 _MOST = 0.7
 _DEEPEST = 64
 
 
+class PathRule(NamedTuple):
+    """How a labelling tool writes the paths of its images."""
+
+    file_path: Callable[[str], str]
+    """The path in one of the tool's addresses. Any other cell is left alone."""
+    prefix: re.Pattern[str]
+    """What the tool puts before a name, which the user's own copy of the file lacks."""
+    prefix_name: str
+
+
 def sample_rows(count: int) -> range:
     """A few rows from all over a table."""
     return range(0, count, max(1, count // _SAMPLE))
-
-
-def as_path(cell: str) -> str:
-    """A cell as a path with forward slashes."""
-    return label_studio.file_path(cell.strip()).replace("\\", "/")
 
 
 def is_web_address(path: str) -> bool:
@@ -85,9 +88,16 @@ class _Folder(NamedTuple):
 class Finder:
     """Finds files from one listing of each folder, so that 200,000 look-ups cost little."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
+    def __init__(self, storage: Storage, rules: Sequence[PathRule] = ()) -> None:
+        self.storage, self._rules = storage, rules
         self._folders: dict[str, _Folder | None] = {}
+
+    def as_path(self, cell: str) -> str:
+        """A cell as a path with forward slashes."""
+        cell = cell.strip()
+        for rule in self._rules:
+            cell = rule.file_path(cell)
+        return cell.replace("\\", "/")
 
     def find(self, base: str, path: str) -> str:
         """The location of the file that `path` means below `base`, or an `InputError`."""
@@ -139,14 +149,16 @@ class Finder:
         """
         if any(self.exists(base, path) for path in paths):
             return paths, ""
-        for reading, dropped in _shortened(paths, base) if moved else ():
+        for reading, dropped in _shortened(paths, base, self._rules) if moved else ():
             sample = [reading[row] for row in sample_rows(len(paths)) if reading[row]]
             if sum(self.exists(base, path) for path in sample) > _MOST * len(sample):
                 return reading, dropped
         return None
 
 
-def _shortened(paths: list[str], base: str) -> Iterator[tuple[list[str], str]]:
+def _shortened(
+    paths: list[str], base: str, rules: Sequence[PathRule]
+) -> Iterator[tuple[list[str], str]]:
     """The paths without the folders of the machine on which they were written.
 
     Only folders that every path shares are dropped, so two paths never become one file.
@@ -158,6 +170,7 @@ def _shortened(paths: list[str], base: str) -> Iterator[tuple[list[str], str]]:
         there = split_named(posixpath.basename(prefix[:-1]))
         if not (here and there and here != there):  # train/1.jpg is not test/1.jpg.
             yield [path.removeprefix(prefix) for path in paths], repr(prefix)
-    bare = [_UPLOAD_PREFIX.sub("", path) for path in paths]
-    if len(set(bare)) == len(set(paths)):
-        yield bare, "the prefix that Label Studio gives to an upload"
+    for rule in rules:
+        bare = [rule.prefix.sub("", path) for path in paths]
+        if len(set(bare)) == len(set(paths)):
+            yield bare, rule.prefix_name

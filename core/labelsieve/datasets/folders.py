@@ -1,14 +1,13 @@
-"""Folders of images: class folders, with or without splits above them, or no labels at all."""
+"""The images below a folder, and which of the folders above each are its split and its class."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, combinations
+from itertools import accumulate
 
 from labelsieve.datasets import image_files
-from labelsieve.datasets.dataset import Dataset, Origin, split_named, splits_named
-from labelsieve.datasets.storage import Storage, is_remote, portable, printable
-from labelsieve.domain.classes import plain_words
-from labelsieve.errors import InputError, listed
+from labelsieve.datasets.dataset import split_named
+from labelsieve.datasets.storage import Storage, is_remote, printable
+from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 
 RUN_MARKER = ".labelsieve-run"
@@ -135,63 +134,3 @@ class Levels:
             if len(tops) != 1 or (len(inner) < 2 and any(len(folder) == 1 for folder in folders)):
                 return cls(wrappers, has_splits=False)
             wrappers, folders = wrappers + 1, {folder[1:] for folder in folders if folder}
-
-
-def read_folders(tree: Tree, storage: Storage) -> Dataset:
-    """The images of a tree, each labelled with the name of its class folder."""
-    levels = Levels.of(set(tree.images))
-    _refuse_unnamed_splits(set(tree.images), levels)
-    paths: list[str] = []
-    labels: list[str] = []
-    splits: list[str] = []
-    for folder, names in tree.images.items():
-        prefix = "".join(f"{part}/" for part in folder)
-        paths += [prefix + name for name in names]
-        labels += [printable(levels.label(folder))] * len(names)
-        splits += [levels.split(folder)] * len(names)
-    layout = "class folders" if any(labels) else "a folder of unlabelled images"
-    return Dataset(
-        source=Origin(data=portable(tree.root)),
-        layout=layout + (", in splits" if levels.has_splits else ""),
-        ids=[printable(path) for path in paths],
-        labels=labels,
-        splits=splits_named(splits),
-        read=lambda rows: storage.read_images(rows, lambda row: f"{tree.root}/{paths[row]}"),
-        notes=[*tree.notes, *_notes(tree, levels, labels)],
-        merge_spellings=False,
-    )
-
-
-def _refuse_unnamed_splits(folders: set[Folder], levels: Levels) -> None:
-    """`seg_train` and `seg_test` are hardly classes if the same folders are inside both."""
-    inside: dict[str, set[str]] = {}
-    for folder in folders:
-        if len(folder) > levels.class_depth + 1:
-            label = levels.label(folder)
-            if any(map(split_named, plain_words(label).split())):
-                inside.setdefault(label, set()).add(folder[-1])
-    for first, second in combinations(sorted(inside), 2):
-        if len(inside[first] & inside[second]) > 1:
-            raise InputError(
-                f"{printable(first)!r} and {printable(second)!r} could be splits or classes: name "
-                "splits exactly train, val and test, or give one of the two as the data"
-            )
-
-
-def _notes(tree: Tree, levels: Levels, labels: list[str]) -> Iterator[str]:
-    if tree.ignored:
-        yield (
-            f"Ignored {len(tree.ignored):,} files and folders that are hidden or not images: "
-            f"{listed([printable(path) for path in tree.ignored])}."
-        )
-    if 0 < labels.count("") < len(labels):
-        yield f"{labels.count(''):,} images are in no class folder, so they have no label."
-    if not any(labels) and tree.tables():
-        yield f"To use the labels in {printable(tree.tables()[0])!r}, give that file as the data."
-    depth = levels.class_depth
-    deeper = {folder[depth] for folder in tree.images if len(folder) > depth + 1}
-    for name in sorted(filter(split_named, deeper)):
-        yield (
-            f"Read {name!r} as a class, as the folders beside it are not splits. "
-            "If it is a split, give that folder as the data."
-        )

@@ -108,7 +108,7 @@ class Storage:
                 inside = remote._strip_protocol(folder).rstrip("/") + "/"
                 entries = [
                     (name, entry["type"] == "directory")
-                    for entry in remote.ls(folder, detail=True, refresh=True)
+                    for entry in remote.ls(folder, detail=True)
                     if entry["name"].startswith(inside)
                     and (name := entry["name"].removeprefix(inside).rstrip("/"))
                 ]
@@ -191,11 +191,12 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _object_store(location: str) -> Any:
+    """fsspec keeps one for the life of the process, so it must not remember what it has listed."""
     import fsspec
 
     scheme = location.partition("://")[0]
     try:
-        return fsspec.filesystem(scheme)
+        return fsspec.filesystem(scheme, use_listings_cache=False)
     except ImportError:
         package = _EXTRAS.get(scheme, "adlfs")
         raise InputError(f"{scheme}:// needs another package: pip install {package}") from None

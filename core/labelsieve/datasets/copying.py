@@ -1,0 +1,74 @@
+"""Copies of a data set's images, under names that any file system takes."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from labelsieve.datasets import image_files
+from labelsieve.datasets.dataset import Dataset
+from labelsieve.errors import InputError
+from labelsieve.progress import Stage
+
+# What some file system refuses or reads as a path, and the dot that would hide a folder.
+_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$')
+_LONGEST_NAME = 200
+
+
+def safe_name(text: str) -> str:
+    """Text as the name of one file or folder: `../x` is `%2E.%2Fx`."""
+    name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text)
+    if len(name.encode()) <= _LONGEST_NAME:
+        return name
+    return name.encode()[: _LONGEST_NAME - 8].decode(errors="ignore") + "~" + name[-5:]
+
+
+class FreePaths:
+    """Hands out paths that differ in more than case, as some file systems need."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._counts = dict.fromkeys(map(str.lower, taken), 1)
+
+    def claim(self, path: str) -> str:
+        """`path` or, if that is taken, the same with `-2`, `-3` and so on."""
+        stem, suffix = (
+            posixpath.splitext(path) if image_files.has_image_suffix(path) else (path, "")
+        )
+        key, free = path.lower(), path
+        while free.lower() in self._counts:
+            self._counts[key] += 1
+            free = f"{stem}-{self._counts[key]}{suffix}"
+        self._counts[free.lower()] = 1
+        return free
+
+
+def folder_names(labels: Iterable[str], existing: set[str]) -> dict[str, str]:
+    """A folder of its own for each label, with its slash. An existing folder keeps its name."""
+    names = FreePaths(existing)
+    return {
+        label: (label if label in existing else names.claim(safe_name(label))) + "/"
+        for label in sorted(set(labels) - {""})
+    } | {"": ""}
+
+
+def copy_images(dataset: Dataset, paths: list[str], folder: Path, stage: Stage) -> list[str]:
+    """Copy each image's bytes to its path. Returns the paths as written, "" where nothing was."""
+    advance = stage("Copying the images", len(paths))
+    taken, made, written, result = set(paths), {""}, set[str](), []
+    for path, image in zip(paths, dataset.read(range(len(paths))), strict=True):
+        advance(1)
+        if not path or isinstance(image, InputError):
+            result.append("")
+            continue
+        if dataset.files and not image_files.has_image_suffix(path):  # An id, not a file name.
+            full = f"{path}.{image_files.suffix_from_bytes(image) or 'jpg'}"
+            path = path if full in taken else full
+        if (parent := posixpath.dirname(path)) not in made:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+            made.add(parent)
+        if path not in written:  # Metadata may list one image twice.
+            with (folder / path).open("xb") as file:
+                file.write(image)
+            written.add(path)
+        result.append(path)
+    return result

@@ -1,0 +1,84 @@
+"""A Hugging Face folder: images with `metadata` files, or Parquet shards that hold the images."""
+
+import posixpath
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from labelsieve.datasets import columns
+from labelsieve.datasets.copying import copy_images
+from labelsieve.datasets.dataset import Changes, Dataset, Written, joined
+from labelsieve.datasets.folders import Levels
+from labelsieve.datasets.formats import csv_file, json_records, parquet
+from labelsieve.datasets.formats.any_table import parse_table
+from labelsieve.datasets.image_files import suffix
+from labelsieve.datasets.probe import Format, Probe, read_as
+from labelsieve.progress import Stage
+
+NAME = "hugging-face"
+_BY_SUFFIX: dict[str, Format] = {"csv": csv_file, "jsonl": json_records, "parquet": parquet}
+_METADATA = [f"metadata.{ending}" for ending in _BY_SUFFIX]
+
+
+def detect(probe: Probe) -> bool:
+    """A folder with shards or metadata files."""
+    return bool(probe.once(_label_files))
+
+
+def read(probe: Probe) -> Dataset:
+    """The rows of one file after another. A split that has no labels may lack their column."""
+    paths, tree = probe.once(_label_files), probe.tree
+    dataset = joined([read_as(_BY_SUFFIX[suffix(path)], probe.below(path)) for path in paths])
+    for name in filter(None, (probe.origin.label_column, probe.origin.group_column)):
+        if not any(file.table.find(name) for file in dataset.files):
+            dataset.files[0].table.require(name)
+    notes = [*tree.notes, *dataset.notes]
+    if (extra := sum(map(len, tree.images.values())) - len(set(dataset.ids))) > 0:
+        notes.append(f"Left out {extra:,} images that the metadata does not list.")
+    return parquet.in_any_order(replace(dataset, layout="a Hugging Face image folder", notes=notes))
+
+
+def rewrite(dataset: Dataset, changes: Changes, path: Path, stage: Stage) -> Written:
+    """Each file in its own format and place, and the images that are inside the folder."""
+    notes: list[str] = []
+    for part, own in dataset.by_part(changes):
+        place = path / part.files[0].path
+        place.parent.mkdir(parents=True, exist_ok=True)
+        notes += _BY_SUFFIX[suffix(place.name)].rewrite(part, own, place, stage).notes
+    if dataset.files[0].is_embedded:
+        return Written([file.path for file in dataset.files for _ in range(len(file.table))], notes)
+    paths = [
+        posixpath.normpath(posixpath.join(posixpath.dirname(file.path), image))
+        for file in dataset.files
+        for image in file.image_paths
+    ]
+    inside = ["" if re.match(r"/|\.\.?(/|$)|\w+:/", image) else image for image in paths]
+    return Written(copy_images(dataset, inside, path, stage), notes)
+
+
+def _label_files(probe: Probe) -> list[str]:
+    return _shards(probe) or _metadata_files(probe)
+
+
+def _shards(probe: Probe) -> list[str]:
+    """The Parquet files of a folder whose images are inside them."""
+    paths = [path for path in probe.tree.tables() if path.endswith(".parquet")]
+    if not paths or probe.tree.images.keys() - {()}:
+        return []
+    first = probe.below(paths[0])
+    return paths if parquet.detect(first) and parquet.parse(first).embedded else []
+
+
+def _metadata_files(probe: Probe) -> list[str]:
+    """The files that make a folder an image folder, at most one in each folder."""
+    tree = probe.tree
+    found = [path for path in tree.tables() if posixpath.basename(path) in _METADATA]
+    paths = sorted({posixpath.dirname(path): path for path in reversed(found)}.values())
+    if not paths:
+        return []
+    first = parse_table(probe.below(paths[0]), known=["file_name"])
+    # Metadata that has only captions leaves the labels to the class folders, if there are any.
+    levels = Levels.of(set(tree.images))
+    has_classes = len(set(map(levels.label, tree.images))) > 1
+    is_source = first.find(*columns.LABEL_NAMES) or not has_classes
+    return paths if "file_name" in first.names and is_source else []

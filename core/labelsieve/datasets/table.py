@@ -1,0 +1,127 @@
+"""A table, whichever format it came in, with every cell to be had as text."""
+
+import json
+import math
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from labelsieve.datasets.storage import printable
+from labelsieve.errors import InputError, listed
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of equal length. A format's subclass keeps what it needs to write them back."""
+
+    location: str
+    columns: dict[str, Sequence[Any] | pa.ChunkedArray]
+    """By distinct names. A column that holds images has only their paths here."""
+    lines: Sequence[int]
+    """The number of each row, counted in `unit`s."""
+    unit: str = "row"
+    embedded: Sequence[str] = ()
+    """The columns that hold the images themselves."""
+    label_columns: Sequence[str] = ()
+    """The columns that the file itself marks as labels."""
+    class_names: Mapping[str, list[str]] = field(default_factory=dict)
+    """For a column of numbers, the classes that 0, 1, ... stand for."""
+    no_label: str = ""
+    """A cell that stands for no label, as an empty one does."""
+    has_types: ClassVar[bool] = True
+    """Whether a cell can be anything but text, such as a list."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def name(self) -> str:
+        """What messages call the table."""
+        return printable(posixpath.basename(self.location))
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns."""
+        return list(self.columns)
+
+    def find(self, *names: str) -> str | None:
+        """The column with the first of `names` that there is, in any case and spacing."""
+        for name in names:
+            if name in self.columns:
+                return name
+            for column in self.columns:
+                if name_key(column) == name_key(name):
+                    return column
+        return None
+
+    def require(self, *names: str) -> str:
+        """As `find`, but raises `InputError`, listing the columns, if there is none."""
+        found = self.find(*names)
+        if found is None:
+            raise InputError(
+                f"{self.name} has no column {names[0]!r}: its columns are {listed(self.names, 30)}"
+            )
+        return found
+
+    def text(self, name: str, rows: Sequence[int] | None = None) -> list[str]:
+        """The cells of a column, or of some of its rows, as text. A missing value is empty."""
+        values = self.columns[name]
+        if isinstance(values, pa.ChunkedArray):
+            some = values if rows is None else values.take(pa.array(rows, pa.int64()))
+            values = some.to_pylist()
+        elif rows is not None:
+            values = [values[row] for row in rows]
+        return list(map(as_text, values) if self.has_types else values)
+
+    def where(self, row: int) -> str:
+        """The place of a row, for a message: "a.csv, line 7"."""
+        return f"{self.name}, {self.unit} {self.lines[row]}"
+
+    def images(self, column: str, rows: Sequence[int]) -> Iterator[bytes | InputError | None]:
+        """The images in an `embedded` column, with None for a row that has only a path."""
+        return (None for _ in rows)
+
+    def without_header(self) -> "Table":
+        """The table with its header as its first row, if the header was only a guess."""
+        return self
+
+
+def name_key(name: str) -> str:
+    """A column name without its case, spaces and punctuation: `File Name` is `filename`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def as_text(value: Any) -> str:
+    """A value as it would be typed. `7.0`, an integer in a column with gaps, is `7`."""
+    if isinstance(value, str):
+        return printable(value)
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, list) and len(value) <= 1:
+        return as_text(value[0]) if value else ""
+    if isinstance(value, bool | list | dict):
+        return printable(json.dumps(value, ensure_ascii=False, default=str))
+    return str(value)
+
+
+def typed_like(values: Sequence[Any], changes: dict[int, str]) -> dict[int, Any]:
+    """The new labels in the type of the others in their column: `7`, `true` or `["cat"]`."""
+    examples = {as_text(value): value for value in values} | {"": None}
+    usual = next((value for text, value in examples.items() if text), "")
+
+    def convert(label: str) -> Any:
+        if label in examples:
+            return examples[label]
+        if type(usual) in (int, float) and label.isdecimal() and str(int(label)) == label:
+            return int(label)
+        return [label] if isinstance(usual, list) else label
+
+    return {row: convert(label) for row, label in changes.items()}
