@@ -9,8 +9,7 @@ from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence
 from labelsieve.trainer.data.soft_labels import SoftLabels
-from labelsieve.trainer.recipes import fast, hvl_fast
-from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes import hvl_fast
 
 MODEL = "vit-b-32"
 SHEET = 50
@@ -22,10 +21,8 @@ def report(folder: Path, seeds: range) -> None:
     train, test = common.train_and_test(folder, "eurosat")
     known = common.certain(train.truth, len(train.classes))
 
-    def accuracy(evidence: Evidence, beliefs: SoftLabels, seed: int) -> float:
-        tower = common.text_tower(MODEL)
-        tuned = fast.tune(evidence, beliefs, tower, fast.FastSettings(), Session(seed))
-        return common.accuracy(tuned.classifier, test, MODEL)
+    def accuracy(evidence: Evidence, soft_labels: SoftLabels, seed: int) -> float:
+        return common.accuracy(common.tuned(evidence, soft_labels, MODEL, seed), test, MODEL)
 
     for models in ([MODEL], [MODEL, "siglip2"]):
         unlabelled, table = train.evidence(np.full(len(train), NO_LABEL), models), []

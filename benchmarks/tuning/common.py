@@ -11,10 +11,12 @@ import numpy as np
 import torch
 
 from benchmarks.data import MODELS, LabelledSet, load
-from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence
 from labelsieve.encoders.loading import choose_device, load_clip
 from labelsieve.trainer.data.soft_labels import SoftLabels, classify
 from labelsieve.trainer.prompts.text_tower import TextTower
+from labelsieve.trainer.recipes import fast
+from labelsieve.trainer.recipes.loop import TrainingLoop
 
 
 def arguments(description: str) -> argparse.ArgumentParser:
@@ -53,6 +55,13 @@ def text_tower(model: str) -> TextTower:
 def certain(labels: np.ndarray, classes: int) -> SoftLabels:
     """Labels that are taken at their word."""
     return SoftLabels.of(labels[:, None], np.ones((len(labels), 1), np.float32), classes)
+
+
+def tuned(evidence: Evidence, soft_labels: SoftLabels, model: str, seed: int) -> ClassEmbeddings:
+    """The `fast` recipe's classifier. `model` is that of the first view."""
+    settings, loop = fast.FastSettings(), TrainingLoop(seed)
+    base, tower = evidence.views[0], text_tower(model)
+    return fast.tune(evidence, base, soft_labels, tower, settings, loop).classifier
 
 
 def accuracy(classifier: ClassEmbeddings, test: LabelledSet, model: str) -> float:

@@ -1,6 +1,7 @@
 """HVL `fast` on ViT-B/32, with one answer an image, beside the paper's baselines."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,9 +11,7 @@ from benchmarks.data import SETS, LabelledSet, Labels
 from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL, Annotations
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence
-from labelsieve.trainer.data.soft_labels import SoftLabels, mean_logits, verdict_masks
-from labelsieve.trainer.recipes import fast, hvl_fast, hvl_paper
-from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes import hvl_fast, hvl_paper
 
 MODEL = "vit-b-32"
 COLUMNS = (
@@ -40,14 +39,15 @@ def linear_probe(evidence: Evidence, clip_scale: float) -> ClassEmbeddings:
     """The paper's estimator on frozen embeddings, with Eq. 8's cosines times `clip_scale`."""
     clip = evidence.views[0]
     images, scale = torch.tensor(clip.embeddings).float(), clip.prompts.logit_scale
-    head = torch.tensor((clip.prompts.macro + clip.prompts.micro) / 2).requires_grad_()
+    head = torch.tensor(clip.prompts.weights / scale).requires_grad_()
     prior, optimizer = clip_scale * images @ head.detach().T, torch.optim.AdamW([head], 1e-3)
-    possible, verified = map(torch.from_numpy, verdict_masks(evidence.answers, *prior.shape))
+    possible = torch.from_numpy(evidence.verdicts.possible(clip.rows))
+    verified = torch.from_numpy(evidence.verdicts.confirmed != NO_LABEL)
     for _ in range(200):
         logits = scale * images @ head.T
-        weights = hvl_paper.hybrid_weights(prior, logits, possible, hvl_paper.HvlSettings.hybrid)
+        hybrid = hvl_paper.hybrid_probabilities(prior, logits, hvl_paper.HvlSettings.hybrid)
         optimizer.zero_grad()
-        hvl_paper.risk(logits, weights, verified).backward()
+        hvl_paper.risk(logits, hvl_paper.given_answers(hybrid, possible), verified).backward()
         optimizer.step()
     return replace(clip.prompts, macro=head.detach().numpy(), micro=head.detach().numpy())
 
@@ -60,13 +60,10 @@ def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
         evidence = rows.evidence(np.full(len(rows), NO_LABEL), [MODEL])
         return replace(evidence, keys=rng.permutation(evidence.keys))  # Other folds for each seed.
 
-    def tuned(evidence: Evidence, beliefs: SoftLabels) -> ClassEmbeddings:
-        tower = common.text_tower(MODEL)
-        return fast.tune(evidence, beliefs, tower, fast.FastSettings(), Session(seed)).classifier
-
+    tuned = partial(common.tuned, model=MODEL, seed=seed)
     evidence = unlabelled(train)
     clip = evidence.views[0]
-    proposals = balanced_proposals(mean_logits(clip.prompts, clip.embeddings))
+    proposals = balanced_proposals(clip.prompts.mean_logits(clip.embeddings))
     yes, rows = proposals == train.truth, np.arange(len(train), dtype=np.int32)
     careful = replace(evidence, answers=Annotations.answers(rows, proposals, yes))
     careless = replace(

@@ -37,7 +37,7 @@ def evidence_of(data: Path, name: str, clip: RemoteClip) -> Evidence:
         evidence = train.evidence(symmetric_noise(train.truth, 0.25, 0), ["rn50", "siglip2"])
         own, verifier = evidence.views
         return replace(
-            evidence, views=(replace(own, classes=embed_classes(clip, train.classes)[0]), verifier)
+            evidence, views=(replace(own, prompts=embed_classes(clip, train.classes)[0]), verifier)
         )
     classes, rng = step.made_up_classes(1000), np.random.default_rng(0)
     prompts, truth = (

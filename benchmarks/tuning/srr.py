@@ -6,8 +6,6 @@ from benchmarks.data import LabelledSet, Labels, pair_noise, symmetric_noise
 from benchmarks.tuning import common
 from labelsieve.inference.audit import audit
 from labelsieve.trainer.data.soft_labels import SoftLabels
-from labelsieve.trainer.recipes import fast
-from labelsieve.trainer.recipes.loop import Session
 
 SHOTS = 16
 RATES = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
@@ -20,10 +18,8 @@ def tuned_accuracy(
 ) -> float:
     """What `tune srr` does once its images are embedded."""
     evidence = train.evidence(labels, models)
-    beliefs = SoftLabels.from_posterior(audit(evidence).posterior, len(train.classes))
-    tower = common.text_tower("rn50")
-    outcome = fast.tune(evidence, beliefs, tower, fast.FastSettings(), Session(seed))
-    return common.accuracy(outcome.classifier, test, "rn50")
+    soft_labels = SoftLabels.from_posterior(audit(evidence).posterior, len(train.classes))
+    return common.accuracy(common.tuned(evidence, soft_labels, "rn50", seed), test, "rn50")
 
 
 def main() -> None:

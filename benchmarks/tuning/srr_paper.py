@@ -21,21 +21,21 @@ from labelsieve.settings import Settings
 from labelsieve.stack import connect
 from labelsieve.trainer.data.soft_labels import Floats, Rows
 from labelsieve.trainer.prompts.contexts import ClassPrompts, Embed
-from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes.loop import TrainingLoop
 from labelsieve.trainer.recipes.srr_paper import Srr, SrrSettings, cross_entropy
 
 
 class NoRescreening(Srr):
     """Screening and rectification alone."""
 
-    def rescreen(self, memory: dict[str, Tensor]) -> None:
+    def rescreen(self, buffers: dict[str, Tensor]) -> None:
         pass
 
 
 class NoRectification(NoRescreening):
     """Both levels of prompts, on the given labels."""
 
-    def rectify(self, memory: dict[str, Tensor]) -> None:
+    def rectify(self, buffers: dict[str, Tensor]) -> None:
         pass
 
 
@@ -125,7 +125,7 @@ def main() -> None:
                     partial(similarities, train.view("siglip2")),
                     settings,
                 )
-                outcome = training.train(Session(options.seed))
+                outcome = training.train(TrainingLoop(options.seed))
                 row.append(common.accuracy(outcome.classifier, test, "rn50"))
             common.print_row([name, *row])
 

@@ -21,8 +21,8 @@ from labelsieve.encoders.loading import choose_device
 from labelsieve.trainer.prompts.contexts import ClassPrompts
 from labelsieve.trainer.prompts.cuda_graph import graphed
 from labelsieve.trainer.prompts.text_tower import TextTower
-from labelsieve.trainer.recipes.loop import Learner
-from labelsieve.trainer.recipes.srr_paper import SrrSettings, cross_entropy
+from labelsieve.trainer.recipes.loop import TrainingLoop, TrainState
+from labelsieve.trainer.recipes.srr_paper import SrrSettings, cross_entropy, log_probabilities
 
 ARCHITECTURE = "RN50-quickgelu"
 Step = Callable[[], None]
@@ -78,14 +78,13 @@ def our_step(model: Any, classes: ClassList, device: torch.device) -> Step:
     prompts = ClassPrompts(TextTower(model, open_clip.tokenize, device), classes)
     embed = graphed(prompts.embedder(prompts.macro + prompts.micro), prompts.contexts)
     optimizer = torch.optim.SGD([prompts.contexts], momentum=SrrSettings.momentum)
-    learner = Learner({}, optimizer, lambda: None)
+    loop, state = TrainingLoop(), TrainState({}, optimizer)
     cached = F.normalize(torch.randn(SrrSettings.batch, model.text_projection.shape[1]))
     targets = torch.eye(len(classes))[torch.randint(len(classes), (len(cached),))]
 
     def step() -> None:
-        texts = embed(prompts.contexts).unflatten(0, (2, -1))
-        log_p = (100 * cached.to(device) @ texts.mT).log_softmax(dim=-1)
-        learner.descend(cross_entropy(log_p, targets.to(device)), SrrSettings.rate)
+        log_p = log_probabilities(cached.to(device), embed(prompts.contexts), 100)
+        loop.step(state, cross_entropy(log_p, targets.to(device)), SrrSettings.rate)
 
     return step
 

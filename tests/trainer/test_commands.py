@@ -156,7 +156,7 @@ def test_a_killed_tune_resumes_to_the_same_model(
 
     args = ("tune", "srr", colours[0] / "train", "--out", tmp_path / "m", "--epochs", 150)
     with started(*args, env=tiny_env) as process:
-        wait_for(lambda: list(home.glob("cache/jobs/**/Tuning*.safetensors")), "a checkpoint")
+        wait_for(lambda: list(home.glob("cache/jobs/**/prompts.*.safetensors")), "a checkpoint")
         process.kill()
     assert not (tmp_path / "m").exists()
     before = STEPS.labels("srr", "fast")._value.get()
@@ -187,7 +187,7 @@ def test_a_pod_serves_its_job_resumes_it_and_reports_the_end(
         report,
     )
     with started(*args, env=env) as process:
-        wait_for(lambda: list(tmp_path.glob("job/**/Tuning*.safetensors")), "a checkpoint")
+        wait_for(lambda: list(tmp_path.glob("job/**/prompts.*.safetensors")), "a checkpoint")
         trainer = trainer_at(f"127.0.0.1:{port}")
         assert [found.stage for found in trainer.jobs()] == ["Tuning the prompts"]
         with pytest.raises(errors.PreconditionError, match="runs one job"):

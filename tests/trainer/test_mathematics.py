@@ -9,11 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labelsieve.domain.annotations import Annotations
+from labelsieve.domain.annotations import Annotations, Verdicts
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
-from labelsieve.trainer.data import soft_labels as beliefs_module
-from labelsieve.trainer.data.soft_labels import SoftLabels, classify, verdict_masks
+from labelsieve.trainer.data import soft_labels as soft_labels_module
+from labelsieve.trainer.data.soft_labels import SoftLabels, classify
 from labelsieve.trainer.recipes import hvl_fast, hvl_paper, srr_paper
 from labelsieve.trainer.recipes.head import fit_head
 
@@ -50,9 +50,9 @@ def certain(labels, classes):
     return SoftLabels.of(labels[:, None], np.ones((len(labels), 1)), classes)
 
 
-def head(evidence, beliefs):
+def head(evidence, soft_labels):
     (view,) = evidence.views
-    return fit_head(view.embeddings, view.prompts, beliefs, evidence.keys)
+    return fit_head(view.embeddings, view.prompts, soft_labels, evidence.keys)
 
 
 def accuracy(classifier, test):
@@ -67,6 +67,12 @@ def asked(evidence, truth, *, wrong=0.0):
     return replace(
         evidence, answers=Annotations.answers(np.arange(len(truth), dtype=np.int32), labels, yes)
     )
+
+
+def test_srr_probabilities_are_a_softmax_of_scaled_cosines_at_each_level():
+    texts = torch.tensor([[1.0, 0], [0, 1], [0, 1], [1, 0]])
+    log_p = srr_paper.log_probabilities(torch.tensor([[1.0, 0]]), texts, math.log(3))
+    torch.testing.assert_close(log_p.exp(), torch.tensor([[[0.75, 0.25]], [[0.25, 0.75]]]))
 
 
 def test_srr_losses_match_a_hand_calculation():
@@ -93,11 +99,13 @@ def test_hvl_risk_matches_a_hand_calculation_and_its_weights_take_no_gradient():
     answers = Annotations.answers(
         np.array([0, 1, 1, 2, 2]), np.array([2, 0, 1, 0, 1]), np.array([0, 0, 0, 0, 1], bool)
     )
-    possible, verified = map(torch.from_numpy, verdict_masks(answers, 3, 3))
-    logits = torch.tensor([[0.1, 0.6, 0.3]] * 3).log().requires_grad_()
-    weights = hvl_paper.hybrid_weights(
-        torch.tensor([[0.5, 0.2, 0.3]] * 3).log(), logits, possible, 0.5
+    verdicts = Verdicts(answers, 3, 3)
+    possible, verified = map(
+        torch.tensor, (verdicts.possible(np.arange(3)), verdicts.confirmed >= 0)
     )
+    logits = torch.tensor([[0.1, 0.6, 0.3]] * 3).log().requires_grad_()
+    hybrid = hvl_paper.hybrid_probabilities(torch.tensor([[0.5, 0.2, 0.3]] * 3).log(), logits, 0.5)
+    weights = hvl_paper.given_answers(hybrid, possible)
     torch.testing.assert_close(weights, torch.tensor([[3 / 7, 4 / 7, 0], [0, 0, 1], [0, 1, 0]]))
     assert not weights.requires_grad
     rejected = -(3 / 7 * math.log(0.1) + 4 / 7 * math.log(0.6) + math.log(0.3)) / 2
@@ -152,7 +160,7 @@ def test_working_in_chunks_changes_nothing(monkeypatch):
     evidence, truth, _ = world([20] * 20)
     evidence = asked(evidence, truth)
     whole = hvl_fast.infer(evidence).table.toarray()
-    monkeypatch.setattr(beliefs_module, "CELLS_AT_ONCE", 256 * 70)
+    monkeypatch.setattr(soft_labels_module, "CELLS_AT_ONCE", 256 * 70)
     np.testing.assert_allclose(hvl_fast.infer(evidence).table.toarray(), whole, atol=0.02)
 
 

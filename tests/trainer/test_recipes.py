@@ -185,11 +185,25 @@ def test_a_persons_answers_outweigh_labels_and_images(trainer, spec, tiny_server
     key = dict(zip(run.ids, map(key_text, run.evidence.keys), strict=True))
     said = [("red/00001.png", "blue", "yes"), ("red/00002.png", "red", "no")]
     said += [("red/00003.png", colour, "no") for colour in COLOURS]
+    said += [("red/00004.png", "red", "yes"), ("red/00004.png", "red", "no")]
     AnswerLog(tmp_path / "run").append(Action(answers=[Answer(key[row[0]], *row) for row in said]))
     _, model = finish(trainer, spec(recipe=recipe, data=str(tmp_path / "run"), epochs=5))
     corrected = {row.id: row.corrected for row in model.record.corrections}
     assert corrected["red/00001.png"] == "blue" and corrected["red/00002.png"] != "red"
+    assert corrected["red/00004.png"] != "red"
     assert list(model.record.skipped) == ["red/00003.png"]
+
+
+@pytest.mark.parametrize("recipe", ["paper"])
+def test_yes_and_then_no_in_a_table_is_no(trainer, spec, colours, tmp_path, recipe):
+    table, image = (
+        shutil.copytree(colours[0], tmp_path / "data") / "answers.csv",
+        "train/red/00003.png",
+    )
+    assert f"{image},red,yes" in table.read_text()
+    table.write_text(table.read_text() + f"{image},red,no\n")
+    _, model = finish(trainer, spec(method="hvl", recipe=recipe, data=str(table), epochs=1))
+    assert {row.id: row.label for row in model.record.corrections}[image] == "red"
 
 
 def test_a_model_without_a_causal_text_tower_gets_a_head_alone(

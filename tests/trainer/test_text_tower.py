@@ -9,7 +9,7 @@ from labelsieve.encoders.loading import load_clip
 from labelsieve.trainer.prompts import contexts as prompts_module
 from labelsieve.trainer.prompts.contexts import ClassPrompts
 from labelsieve.trainer.prompts.cuda_graph import graphed
-from labelsieve.trainer.prompts.text_tower import TextTower, Tree, is_causal
+from labelsieve.trainer.prompts.text_tower import PrefixTree, TextTower, is_causal
 
 CPU = torch.device("cpu")
 CLASSES = ClassList(
@@ -44,7 +44,7 @@ def whole_prompts(towers, texts, context):
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1))
 def test_a_tree_spells_its_prompts_with_one_node_for_each_distinct_start(prompts):
-    tree = Tree.of(prompts, CPU)
+    tree = PrefixTree.of(prompts, CPU)
     for prompt, path in zip(prompts, tree.paths, strict=True):
         assert tuple(tree.tokens[path[: len(prompt)]].tolist()) == prompt
         assert tree.positions[path[-1]] == len(prompt) - 1

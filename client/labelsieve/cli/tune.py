@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from labelsieve import atomic
 from labelsieve.cli import options
 from labelsieve.errors import AlreadyExistsError, InputError
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-TunedModel = Annotated[
+ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A tuned model's folder, or its name in the store.")
 ]
 NewFolder = Annotated[Path, typer.Option(metavar="MODEL", help="The new folder for the model.")]
@@ -30,7 +31,9 @@ def tune(
     method: Annotated[
         Literal["srr", "hvl"],
         typer.Argument(
-            metavar="METHOD", help="srr learns from noisy labels, hvl from yes/no answers."
+            metavar="METHOD",
+            help="srr (screen, rectify, re-screen) learns from noisy labels, "
+            "hvl (human-verified labels) from yes/no answers.",
         ),
     ],
     data: Annotated[
@@ -103,7 +106,7 @@ def tune(
 
 @app.command()
 def predict(
-    model: TunedModel,
+    model: ModelArgument,
     data: options.Data,
     out: Annotated[Path, typer.Option(metavar="P.csv", help="The table of predictions to write.")],
     images: options.Images = None,
@@ -119,14 +122,11 @@ def predict(
         raise InputError(f"predictions are written as CSV: end --out in .csv, not {out.suffix}")
     if out.exists() and not (out.is_file() and _holds_predictions(out)):
         raise AlreadyExistsError(f"{out} exists and holds no predictions: choose another --out")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with console.stages() as stage:
+    with atomic.replacing(out) as staging, console.stages() as stage:
         table = tuning.predict(
             model, data, images=images, image_column=image_column, server=server, stage=stage
         )
-    partial = out.with_name(f".{out.name}.partial")
-    write_csv(partial, table)
-    partial.replace(out)
+        write_csv(staging, table)
     failed = table["label"].null_count
     console.out.print(f"Labelled {len(table) - failed:,} of {len(table):,} images in {out}.")
     if failed:
@@ -135,7 +135,7 @@ def predict(
 
 @app.command()
 def onnx(
-    model: TunedModel,
+    model: ModelArgument,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The new file to write.")],
 ) -> None:
     """Export a tuned model as one standalone ONNX classifier."""
@@ -148,10 +148,8 @@ def onnx(
     _, tuned = find_model(model, load_settings())
     from labelsieve.trainer.classifier_onnx import export_classifier
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f".{out.stem}.partial.onnx")
-    export_classifier(tuned, partial)
-    partial.replace(out)
+    with atomic.replacing(out) as staging:
+        export_classifier(tuned, staging)
     console.out.print(f"Wrote {out}: uint8 `pixels` in, `probabilities` of its `labels` out.")
 
 
@@ -218,7 +216,7 @@ def job(
     )
     report = termination_log.write_text if termination_log else len
     try:
-        finished = pod.run_single(parse_spec(spec), folder, load_settings())
+        finished = pod.run(parse_spec(spec), folder, load_settings())
     except InputError as error:
         report(str(error))
         raise

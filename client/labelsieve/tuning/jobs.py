@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from xxhash import xxh3_64_hexdigest
 
-from labelsieve.artifacts.model_names import canonical_name
+from labelsieve.artifacts.model_names import canonical_name, verifier_names
 from labelsieve.artifacts.run import read_manifest
 from labelsieve.artifacts.run_folder import is_run_folder, locked
 from labelsieve.artifacts.tuned import write_tuned
@@ -46,10 +46,8 @@ def tune(
     keeps the model in its store, as `name` or else under the name of `out`. Called again after a
     kill, this goes on where the job was.
     """
-    folder, settings = (
-        new_folder(out),
-        load_settings(model=model, verifier=verifier, server=server),
-    )
+    folder = new_folder(out)
+    settings = load_settings(model=model, verifier=verifier, server=server)
     fields = {key: value for key, value in options.items() if value is not None} | {"data": data}
     fields |= {key: portable(locate(fields[key])) for key in _PATHS if key in fields}
     output = name or re.sub(r"[^A-Za-z0-9._-]+", "-", folder.name).lstrip("._-") or "model"
@@ -92,10 +90,12 @@ def new_folder(out: PathLike) -> Path:
 
 def _asserted(settings: Settings) -> dict[str, str]:
     """The models that the user has named, which a server must be running."""
-    named = {
-        key: getattr(settings, key) for key in {"model", "verifier"} & settings.model_fields_set
-    }
-    return {key: name if name == "none" else canonical_name(name) for key, name in named.items()}
+    names = {}
+    if "model" in settings.model_fields_set:
+        names["model"] = canonical_name(settings.model)
+    if "verifier" in settings.model_fields_set:
+        names["verifier"] = ",".join(verifier_names(settings.verifier)) or "none"
+    return names
 
 
 @contextmanager
@@ -105,11 +105,8 @@ def _trainer(spec: JobSpec, out: Path, settings: Settings) -> Iterator[Connectio
         with Connections(settings) as connections:
             yield connections
         return
-    work = (
-        settings.cache
-        / "jobs"
-        / xxh3_64_hexdigest(os.fsencode(out) + spec.model_dump_json().encode())
-    )
+    digest = xxh3_64_hexdigest(os.fsencode(out) + spec.model_dump_json().encode())
+    work = settings.cache / "jobs" / digest
     work.mkdir(parents=True, exist_ok=True)
     private = {
         "jobs": work / "jobs",
@@ -150,11 +147,8 @@ def _showing(stage: Stage) -> Callable[[Job], None]:
         nonlocal current, shown, advance
         title = "Waiting for earlier jobs" if job.state == JobState.QUEUED else job.stage
         if title and (title, job.steps_total) != current:
-            current, shown, advance = (
-                (title, job.steps_total),
-                0,
-                stage(title, job.steps_total or None),
-            )
+            current, shown = (title, job.steps_total), 0
+            advance = stage(title, job.steps_total or None)
         if job.steps_done > shown:
             advance(job.steps_done - shown)
             shown = job.steps_done

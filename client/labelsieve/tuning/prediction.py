@@ -25,8 +25,7 @@ from labelsieve.rpc.messages import from_message, unpack_classes
 from labelsieve.settings import Settings, load_settings
 from labelsieve.stack import connect
 from labelsieve.trainer.data.soft_labels import classify
-
-PathLike = str | os.PathLike[str]
+from labelsieve.tuning.jobs import PathLike
 
 
 def predict(
@@ -100,8 +99,8 @@ def _classifier(
 
 def _dataset(data: Any, images: str | None, image_column: str | None) -> Dataset:
     if isinstance(data, str | os.PathLike):
-        source = Origin(data=os.fspath(data), images=images, image_column=image_column)
-        dataset = open_dataset(source, labelled=False)
+        origin = Origin(data=os.fspath(data), images=images, image_column=image_column)
+        dataset = open_dataset(origin, labelled=False)
     else:
         dataset = in_memory(data, images=images, image_column=image_column)
     check_limit("audit_rows", len(dataset))

@@ -49,7 +49,7 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class TunedModel:
-    """The prediction for an image is the softmax of the mean of `embeddings.logits`."""
+    """The prediction for an image is the softmax of `embeddings.mean_logits`."""
 
     classes: ClassList
     embeddings: ClassEmbeddings
@@ -57,7 +57,7 @@ class TunedModel:
     contexts: Weights = field(default_factory=dict)
     """The learned context vectors, for the record: serving does not need them."""
     encoder: Weights = field(default_factory=dict)
-    """What `vision.prompts.adapt` changes in the image encoder; empty if it was left frozen."""
+    """What `encoders.prompts.adapt` changes in the image encoder; empty if it was left frozen."""
     record: Record = field(default_factory=Record)
 
     @property

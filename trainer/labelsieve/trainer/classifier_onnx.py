@@ -26,7 +26,7 @@ class _Classifier(nn.Module):
         super().__init__()
         rows = model.embeddings
         self.encoder = ImageEncoder(towers.visual, towers.preprocess)
-        self.weights = nn.Parameter(torch.tensor((rows.macro + rows.micro) * rows.logit_scale / 2))
+        self.weights = nn.Parameter(torch.tensor(rows.weights))
         self.bias = nn.Parameter(torch.tensor(rows.bias))
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,90 +10,64 @@ from scipy.special import logit
 
 from labelsieve.artifacts.cache import Cache
 from labelsieve.datasets.classes import ResolvedClasses
-from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.domain.classes import ClassList
+from labelsieve.domain.evidence import Evidence, Findings, ModelId, ModelView
 from labelsieve.domain.job import JobSpec
-from labelsieve.errors import InputError, NotServedError
+from labelsieve.errors import NotServedError
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded, batches, embed_classes, embed_images, map_ahead
-from labelsieve.progress import Stage
+from labelsieve.progress import Progress, Stage
 from labelsieve.remote.models import RemoteSimilarity
-from labelsieve.trainer.data.examples import Examples, learnable
+from labelsieve.trainer.data.examples import Examples
 from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
 
 _TEXTS_A_CALL = 1024
 _PAIRS_A_CALL = 16
 
 
+class Features(NamedTuple):
+    """The usable examples, and what the models make of them."""
+
+    examples: Examples
+    evidence: Evidence
+    base: ModelView
+    """The view of the model that is tuned. It covers every row."""
+
+
+def verifiers_of(backends: Backends) -> list[RemoteSimilarity]:
+    """The models that give a second opinion."""
+    return [backends.verifier] if backends.verifier else []
+
+
+def _without_verifiers(backends: Backends) -> Backends:
+    return replace(backends, verifier=None)
+
+
 @dataclass
-class Gatherer:
+class FeatureExtractor:
     """What one job asks of the services. Embeddings are kept in `cache`."""
 
     spec: JobSpec
     backends: Backends
     cache: Cache
-    stage: Stage
 
     @cached_property
-    def verifier(self) -> RemoteSimilarity | None:
-        """The second opinion, unless the spec or the operator has chosen to do without."""
-        verifier = None if self.spec.verifier == "none" else self.backends.verifier
+    def verifiers(self) -> list[RemoteSimilarity]:
+        """Those that are served, unless the spec has chosen to do without."""
+        if self.spec.verifier == "none":
+            return []
         try:
-            return verifier if verifier and verifier.info else None
+            return [verifier for verifier in verifiers_of(self.backends) if verifier.info]
         except NotServedError:
             if self.spec.verifier:
                 raise
-            return None
-
-    def embedded(self, examples: Examples) -> tuple[Examples, Evidence]:
-        """The readable rows and their embeddings. A run's own are used as far as they fit."""
-        scanned = _scanned_views(examples)
-        if examples.scanned and scanned[0].model == self.backends.clip.model:
-            run, rows = examples.scanned
-            return self.evidence(
-                examples, Embedded(run.evidence.keys[rows], scanned[0].embeddings, {})
-            )
-        return self.evidence(*self.images(examples, "Embedding images"))
-
-    def evidence(self, examples: Examples, found: Embedded) -> tuple[Examples, Evidence]:
-        """All that is known of `examples`, given CLIP's embedding of each."""
-        prompts, notes = embed_classes(self.backends.clip, examples.classes, cache=self.cache)
-        keys = found.keys
-        own = ModelView(prompts, np.arange(len(keys), dtype=np.int32), found.embeddings)
-        others = _scanned_views(examples)[1:] if self.spec.verifier != "none" else ()
-        evidence = Evidence(
-            examples.classes,
-            examples.labels,
-            examples.dataset.splits,
-            keys,
-            (own, *others),
-            examples.answers,
-        )
-        return learnable(examples, self.spec).noting(*notes), evidence
-
-    def screened(self, examples: Examples) -> tuple[Examples, Evidence, SoftLabels]:
-        """As `embedded`, with what Screening believes once the verifier has had its look."""
-        if examples.scanned:
-            examples, evidence = self.embedded(examples)
-            self.stage("Scoring labels", None)
-            findings = self.backends.screening.audit(evidence)
-        else:
-            auditor = Auditor(
-                replace(self.backends, verifier=self.verifier), self.cache, self.stage
-            )
-            dataset = replace(examples.dataset, notes=[])
-            run = auditor.audit(dataset, ResolvedClasses(examples.classes, examples.labels, []))
-            examples = learnable(examples.without(run.errors), self.spec).noting(*run.notes)
-            evidence, findings = run.evidence, run.findings
-            if self.verifier is None and self.spec.verifier != "none":
-                examples = examples.noting("The server has no verifier, so CLIP screened alone.")
-        beliefs = SoftLabels.from_posterior(findings.posterior, len(examples.classes))
-        return examples.noting(*findings.overview.notes), evidence, beliefs
+            return []
 
     def images(
-        self, examples: Examples, title: str, *, views: int = 0
+        self, examples: Examples, stage: Stage, *, title: str = "Embedding images", views: int = 0
     ) -> tuple[Examples, Embedded]:
-        """The rows that can be read, with CLIP's embeddings of them or of their augmented views."""
+        """The readable rows, with the base model's embeddings of them or of augmented `views`."""
         count = len(examples.labels)
         found = embed_images(
             self.backends.clip,
@@ -101,16 +76,33 @@ class Gatherer:
             cache=self.cache,
             views=views,
             seed=self.spec.seed,
-            advance=self.stage(title, count),
+            advance=stage(title, count),
         )
-        rows = found.readable
-        return examples.without(found.errors), Embedded(
-            found.keys[rows], found.embeddings[rows], {}
-        )
+        readable = Embedded(found.keys[found.readable], found.embeddings[found.readable], {})
+        return examples.without(found.errors), readable
 
-    def texts(self, examples: Examples) -> tuple[Floats, NDArray[np.int64]]:
+    def features(self, examples: Examples, found: Embedded) -> Features:
+        """`examples` as the base model alone sees them, given its embedding of each."""
+        examples.check_learnable(self.spec.method)
+        prompts, notes = embed_classes(self.backends.clip, examples.classes, cache=self.cache)
+        base = ModelView(prompts, np.arange(len(found.keys), dtype=np.int32), found.embeddings)
+        labels, splits = examples.labels, examples.dataset.splits
+        evidence = Evidence(examples.classes, labels, splits, found.keys, (base,), examples.answers)
+        return Features(examples.noting(*notes), evidence, base)
+
+    def screened(self, examples: Examples, progress: Progress) -> tuple[Features, SoftLabels]:
+        """The rows, with Screening's posterior on each as its soft label."""
+        if features := self._from_scan(examples):
+            progress.stage("Scoring labels")
+            findings = self.backends.screening.audit(features.evidence)
+        else:
+            features, findings = self._audit(examples, progress)
+        examples = features.examples.noting(*findings.overview.notes)
+        soft_labels = SoftLabels.from_posterior(findings.posterior, len(examples.classes))
+        return features._replace(examples=examples), soft_labels
+
+    def texts(self, classes: ClassList) -> tuple[Floats, NDArray[np.int64]]:
         """The unit embedding of every macro and micro prompt, and the class of each."""
-        classes = examples.classes
         groups = [
             [a, *b] for a, b in zip(classes.macro_prompts(), classes.micro_prompts(), strict=True)
         ]
@@ -119,37 +111,50 @@ class Gatherer:
         embeddings = np.concatenate([self.backends.clip.embed_texts(part) for part in parts])
         return embeddings, np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
-    def similarities(self, examples: Examples, rows: Rows, classes: Rows) -> Floats:
-        """The log-odds that the verifier's matching head gives each row and its class's prompt."""
-        verifier, prompts = self.verifier, examples.classes.micro_prompts()
-        assert verifier is not None
+    def _from_scan(self, examples: Examples) -> Features | None:
+        """A run's own embeddings, if the base model has seen its rows. No image is read."""
+        scanned = examples.scanned
+        if not scanned or not (own := _whole_view(scanned, self.backends.clip.model)):
+            return None
+        examples, evidence, base = self.features(
+            examples, Embedded(scanned.keys, own.embeddings, {})
+        )
+        others = [v for v in scanned.views if v is not own and self.spec.verifier != "none"]
+        evidence = replace(evidence, views=(base, *others), groups=scanned.groups)
+        return Features(examples, evidence, base)
 
-        def readable(at: int, image: bytes | InputError) -> tuple[int, bytes]:
-            if isinstance(image, InputError):
-                raise InputError(
-                    f"{examples.dataset.ids[rows[at]]} changed during the job: {image}"
-                )
-            return at, image
+    def _audit(self, examples: Examples, progress: Progress) -> tuple[Features, Findings]:
+        """Embed and screen the images, as a scan does."""
+        backends = self.backends if self.verifiers else _without_verifiers(self.backends)
+        auditor = Auditor(backends, self.cache, progress.in_turn(1 + len(self.verifiers)))
+        classes = ResolvedClasses(examples.classes, examples.labels, [])
+        run = auditor.audit(replace(examples.dataset, notes=[]), classes)
+        examples = examples.without(run.errors).noting(*run.notes)
+        examples.check_learnable(self.spec.method)
+        if not self.verifiers and self.spec.verifier != "none":
+            examples = examples.noting("The server has no verifier, so CLIP screened alone.")
+        evidence = replace(run.evidence, answers=examples.answers)
+        findings = backends.screening.audit(evidence) if examples.answers else run.findings
+        base = _whole_view(evidence, backends.clip.model)
+        assert base is not None
+        return Features(examples, evidence, base), findings
 
-        def match(batch: list[tuple[int, bytes]]) -> Floats:
-            texts = [prompts[classes[at]][0] for at, _ in batch]
-            pairs = [(at, at) for at in range(len(batch))]
-            return verifier.match_pairs([image for _, image in batch], texts, pairs)[0]
 
-        images = (readable(*pair) for pair in enumerate(examples.dataset.read(rows.tolist())))
-        scores = np.concatenate(list(map_ahead(match, batches(images, _PAIRS_A_CALL))))
-        return logit(scores.clip(1e-30, 1 - 1e-7))
+def match_log_odds(
+    verifier: RemoteSimilarity, examples: Examples, rows: Rows, classes: Rows
+) -> Floats:
+    """The log-odds that the verifier's matching head gives each row and its class's prompt."""
+    prompts = examples.classes.micro_prompts()
+
+    def match(batch: list[tuple[int, bytes]]) -> Floats:
+        texts = [prompts[classes[at]][0] for at, _ in batch]
+        pairs = [(at, at) for at in range(len(batch))]
+        return verifier.match_pairs([image for _, image in batch], texts, pairs)[0]
+
+    images = batches(enumerate(examples.read_again(rows)), _PAIRS_A_CALL)
+    return logit(np.concatenate(list(map_ahead(match, images))).clip(1e-30, 1 - 1e-7))
 
 
-def _scanned_views(examples: Examples) -> tuple[ModelView, ...]:
-    """The views that a scan has stored, cut to the rows of `examples`."""
-    if not examples.scanned:
-        return ()
-    run, rows = examples.scanned
-
-    def cut(view: ModelView) -> ModelView:
-        kept = np.isin(view.rows, rows)
-        places = np.searchsorted(rows, view.rows[kept]).astype(np.int32)
-        return ModelView(view.prompts, places, view.embeddings[kept])
-
-    return tuple(map(cut, run.evidence.views))
+def _whole_view(evidence: Evidence, model: ModelId) -> ModelView | None:
+    whole = (view for view in evidence.views if len(view.rows) == len(evidence.keys))
+    return next((view for view in whole if view.model == model), None)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.evidence import ClassEmbeddings, Posterior
 
 Floats = NDArray[np.float32]
@@ -39,7 +38,7 @@ class SoftLabels:
 
     @classmethod
     def from_posterior(cls, posterior: Posterior, classes: int) -> Self:
-        """From what Screening believes."""
+        """From Screening's posterior."""
         return cls.of(posterior.candidates, posterior.probabilities, classes)
 
     @classmethod
@@ -74,31 +73,13 @@ def chunks(rows: int, classes: int) -> Iterator[NDArray[np.intp]]:
     return (np.arange(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def verdict_masks(
-    answers: Annotations, rows: int, classes: int
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """The classes [rows, classes] that the answers leave open, and whether each row had a yes."""
-    possible = np.ones((rows, classes), np.bool_)
-    possible[answers.rows[~answers.yes], answers.labels[~answers.yes]] = False
-    verified = np.isin(np.arange(rows), answers.rows[answers.yes])
-    possible[verified] = False
-    possible[answers.rows[answers.yes], answers.labels[answers.yes]] = True
-    return possible, verified
-
-
-def mean_logits(classifier: ClassEmbeddings, embeddings: NDArray[np.floating]) -> Floats:
-    """The logits of a prediction: the mean of the macro and the micro ones, [rows, classes]."""
-    weights = (classifier.macro + classifier.micro) * np.float32(classifier.logit_scale / 2)
-    return embeddings.astype(np.float32) @ weights.T + classifier.bias
-
-
 def classify(
     classifier: ClassEmbeddings, embeddings: NDArray[np.floating]
 ) -> tuple[NDArray[np.intp], Floats]:
     """Each embedding's most likely class, and its probability."""
     best, confidence = np.zeros(len(embeddings), np.intp), np.zeros(len(embeddings), np.float32)
     for rows in chunks(len(embeddings), len(classifier.bias)):
-        logits = mean_logits(classifier, embeddings[rows])
+        logits = classifier.mean_logits(embeddings[rows])
         best[rows] = logits.argmax(axis=1)
         confidence[rows] = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)
     return best, confidence

@@ -1,6 +1,7 @@
 """What is checked before a job is queued, so that a bad one is refused at once."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from labelsieve.artifacts.model_names import canonical_name
@@ -10,7 +11,8 @@ from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
 from labelsieve.remote.models import RemoteModel
 from labelsieve.settings import Settings
-from labelsieve.trainer.data.examples import evaluation_examples, training_examples
+from labelsieve.trainer.data.features import verifiers_of
+from labelsieve.trainer.data.reading import evaluation_examples, training_examples
 
 _NOT_A_PATH = re.compile(r"[\w@-]+([:/][\w@-]+)*")
 
@@ -38,22 +40,17 @@ def check_job(spec: JobSpec, settings: Settings) -> None:
 def check_models(spec: JobSpec, backends: Backends) -> None:
     """A spec only asserts which models are served. It never has one loaded."""
     if spec.model:
-        _expect(backends.clip, spec.model)
+        _expect([backends.clip], spec.model)
     if spec.method == "srr" and spec.verifier not in ("", "none"):
-        if backends.verifier is None:
-            raise PreconditionError(
-                f"the trainer was started without a verifier, so not with {spec.verifier}"
-            )
-        _expect(backends.verifier, spec.verifier)
+        _expect(verifiers_of(backends), spec.verifier)
 
 
-def _expect(service: RemoteModel, name: str) -> None:
+def _expect(models: Sequence[RemoteModel], names: str) -> None:
     # A caller's path is compared as text, and never opened: it may lead outside the data roots.
-    wanted, served = (
-        canonical_name(name) if _NOT_A_PATH.fullmatch(name) else name,
-        service.model.name,
-    )
-    if wanted != served:
+    wanted = [canonical_name(n) if _NOT_A_PATH.fullmatch(n) else n for n in names.split(",")]
+    served = [remote.model.name for remote in models]
+    if names != ",".join(served) and sorted(wanted) != sorted(served):
         raise PreconditionError(
-            f"the server runs {served}, not {wanted}: leave the model out, or start a server on it"
+            f"the server runs {','.join(served) or 'no verifier'}, not {','.join(wanted)}: "
+            "leave the model out, or start a server on it"
         )

@@ -22,16 +22,16 @@ _REPORT_BYTES = 4096
 """What Kubernetes keeps of a termination message."""
 
 
-class _SingleJobServicer(TrainerServicer):
+class _PodServicer(TrainerServicer):
     def CreateJob(self, request: pb.CreateJobRequest, context: grpc.ServicerContext) -> pb.Job:
         """Refuse."""
         raise PreconditionError("this trainer runs one job and then ends: create a TuningJob")
 
 
-def run_single(spec: JobSpec, folder: Path, settings: Settings) -> Job | None:
+def run(spec: JobSpec, folder: Path, settings: Settings) -> Job | None:
     """The finished job, or None if a signal came first. A later call resumes from `folder`."""
     settings = settings.model_copy(update={"jobs": folder})
-    servicer, done, result = _SingleJobServicer(settings), threading.Event(), Future[Job]()
+    servicer, done, result = _PodServicer(settings), threading.Event(), Future[Job]()
 
     def follow() -> None:
         try:

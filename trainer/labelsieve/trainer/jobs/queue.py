@@ -13,6 +13,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 from xxhash import xxh3_128_hexdigest
 
+from labelsieve import atomic
 from labelsieve.artifacts.bundle import Header, parse_header
 from labelsieve.artifacts.store import Store
 from labelsieve.domain.job import Job, JobSpec, JobState
@@ -205,7 +206,7 @@ class Queue:
             else:
                 model = worker.train(job, checkpoints, connections, tracker)
                 with self._changed:  # A cancellation comes wholly before this, or wholly after.
-                    tracker.stage("Writing the model", None)
+                    tracker.progress.stage("Writing the model")
                     worker.save(job, model, self._store)
                     self._update(job.id, worker.success(job, model.record))
         except Exception as error:
@@ -218,9 +219,8 @@ class Queue:
         return self._settings.jobs / job.id
 
     def _write(self, job: Job) -> None:
-        partial_file = self._folder(job) / f"{_FILE}.partial"
-        partial_file.write_text(_JobFile(job=job).model_dump_json(indent=2), encoding="utf-8")
-        partial_file.replace(self._folder(job) / _FILE)
+        text = _JobFile(job=job).model_dump_json(indent=2)
+        atomic.write_bytes(self._folder(job) / _FILE, text.encode())
 
     def _read_all(self) -> Iterator[Job]:
         for file in self._settings.jobs.glob(f"*/{_FILE}"):

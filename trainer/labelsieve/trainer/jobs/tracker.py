@@ -9,6 +9,7 @@ from prometheus_client import Counter, Gauge
 
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import CancelledError
+from labelsieve.progress import Progress
 
 JOBS = Gauge("labelsieve_tuning_jobs", "Tuning jobs that have not finished.", ["state"])
 FINISHED = Counter(
@@ -24,19 +25,6 @@ for _kind in product(("srr", "hvl"), ("fast", "paper")):
     for _state in ("succeeded", "failed", "cancelled"):
         FINISHED.labels(*_kind, _state)
 
-_SPANS = {
-    "Embedding images": (0.0, 0.2),
-    "Embedding augmented views": (0.0, 0.3),
-    "Asking the verifier": (0.2, 0.35),
-    "Weighing the answers": (0.2, 0.35),
-    "Training the head on text": (0.2, 0.21),
-    "Self-training": (0.21, 0.6),
-    "Tuning the prompts": (0.35, 0.95),
-    "Learning from the answers": (0.6, 0.93),
-    "Measuring accuracy": (0.95, 1.0),
-}
-"""Roughly where in a job each long stage starts and ends."""
-
 
 class Tracker:
     """Passes changed fields of a `Job` to `update`. Once `stop` is set, its calls raise."""
@@ -45,24 +33,8 @@ class Tracker:
         self.stop = threading.Event()
         self._steps = STEPS.labels(spec.method, spec.recipe)
         self._update = update
-        self._progress = 0.0
-
-    def stage(self, title: str, total: int | None) -> Callable[[int], None]:
-        """A `Stage`."""
-        start, end = _SPANS.get(title, (0.0, 0.0))
-        done = 0
-
-        def advance(steps: int) -> None:
-            nonlocal done
-            done += steps
-            self._progress = max(self._progress, start + (end - start) * done / (total or 1))
-            PROGRESS.set(self._progress)
-            self._report(
-                stage=title, steps_done=done, steps_total=total or 0, progress=self._progress
-            )
-
-        advance(0)
-        return advance
+        self._done = 0.0
+        self.progress = Progress(self._report_stage)
 
     def report_noise(self, share: float) -> None:
         """Publish an estimate of the share of wrong labels before the job ends."""
@@ -72,6 +44,11 @@ class Tracker:
         """Count one step of an optimizer."""
         self._steps.inc()
         self._report()
+
+    def _report_stage(self, title: str, done: int, total: int, share: float) -> None:
+        self._done = max(self._done, share)
+        PROGRESS.set(self._done)
+        self._report(stage=title, steps_done=done, steps_total=total, progress=self._done)
 
     def _report(self, **fields: Any) -> None:
         if self.stop.is_set():

@@ -1,30 +1,34 @@
-"""A tuning job: one function of a spec and a folder. Importing this imports torch."""
+"""From a job's spec to its tuned model and its record. Importing this imports torch."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from labelsieve.artifacts.cache import Cache
 from labelsieve.artifacts.tuned import Correction, Record, TunedModel
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.job import JobSpec
+from labelsieve.encoders.loading import choose_device
 from labelsieve.errors import listed
 from labelsieve.pipeline.backends import Backends
+from labelsieve.pipeline.embedding import Embedded
 from labelsieve.remote.connections import Connections
-from labelsieve.trainer.data.examples import Examples, evaluation_examples, training_examples
-from labelsieve.trainer.data.features import Gatherer
+from labelsieve.trainer.data.examples import Examples
+from labelsieve.trainer.data.features import FeatureExtractor
+from labelsieve.trainer.data.reading import evaluation_examples, training_examples
 from labelsieve.trainer.data.soft_labels import Rows, classify
 from labelsieve.trainer.finite import check_finite
 from labelsieve.trainer.jobs.checks import check_models
 from labelsieve.trainer.jobs.tracker import Tracker
-from labelsieve.trainer.recipes.loop import Session
-from labelsieve.trainer.recipes.registry import Recipes, Trained, data_digest
+from labelsieve.trainer.recipes.loop import TrainingLoop
+from labelsieve.trainer.recipes.registry import Recipes, Trained, data_digest, load_base
 
 
 @dataclass(frozen=True)
-class Scores:
+class Evaluation:
     """Accuracy on the evaluation data, 0 to 1, and what to tell the user about it."""
 
     accuracy: float | None = None
@@ -32,53 +36,56 @@ class Scores:
     notes: tuple[str, ...] = ()
 
 
-def run_job(spec: JobSpec, folder: Path, connections: Connections, tracker: Tracker) -> TunedModel:
+def tune_model(
+    spec: JobSpec, folder: Path, connections: Connections, tracker: Tracker
+) -> TunedModel:
     """Tune a model, going on from the checkpoints in `folder` if there are any."""
     settings, backends = connections.settings, Backends.on(connections)
-    tracker.stage("Reading the data set", None)
+    training, measuring, _ = tracker.progress.split(95, 4, 1)
+    training.stage("Reading the data set")
     examples = training_examples(spec, settings.data_roots)
-    tracker.stage("Preparing the models", None)
+    training.stage("Preparing the models")
     check_models(spec, backends)
-    session = Session(spec.seed, tracker.stage, None, tracker.report_noise, tracker.count_step)
+    towers, device = load_base(backends.clip.model, spec), choose_device(settings.device)
+    loop = TrainingLoop(spec.seed, training, folder, tracker.report_noise, tracker.count_step)
     with Cache(settings.cache) as cache:
-        gatherer = Gatherer(spec, backends, cache, tracker.stage)
-        trained = Recipes(spec, gatherer, session, folder, settings.device).train(examples)
-        outcome, scores = trained.outcome, Scores()
+        extractor = FeatureExtractor(spec, backends, cache)
+        trained = Recipes(spec, extractor, towers, torch.device(device), loop).train(examples)
+        outcome, evaluation = trained.outcome, Evaluation()
         classifier = outcome.classifier
-        weights = classifier.macro, classifier.micro, classifier.bias, *outcome.encoder.values()
-        check_finite("a weight", *weights)
+        check_finite("a weight", classifier.weights, classifier.bias, *outcome.encoder.values())
         if spec.eval_data:
             held_out = evaluation_examples(spec, examples.classes, settings.data_roots)
-            scores = _evaluate(trained, held_out, gatherer)
-    record = _record(spec, trained, scores)
+            embedded = extractor.images(held_out, measuring.stage, title="Measuring accuracy")
+            evaluation = _evaluate(trained, *embedded)
+    record = _record(spec, trained, evaluation)
     return TunedModel(examples.classes, classifier, outcome.contexts, outcome.encoder, record)
 
 
-def _evaluate(trained: Trained, examples: Examples, gatherer: Gatherer) -> Scores:
+def _evaluate(trained: Trained, examples: Examples, found: Embedded) -> Evaluation:
     """Measure the finished model, and the base model beside it."""
-    examples, found = gatherer.images(examples, "Measuring accuracy")
     outcome, notes = trained.outcome, _skipped_note(examples, "of --eval ")
-    rows = np.flatnonzero(~np.isin(found.keys, trained.evidence.keys))
+    rows = np.flatnonzero(~np.isin(found.keys, trained.features.evidence.keys))
     if not len(rows):
-        return Scores(
+        return Evaluation(
             notes=("Every --eval image was also trained on, so no accuracy was measured.",)
         )
     if seen := len(found.keys) - len(rows):
         notes.append(f"Left out the {seen:,} --eval images that were also trained on.")
     plain = found.embeddings[rows]
-    adapted = outcome.embed(examples.dataset.read, rows) if outcome.embed else plain
+    adapted = outcome.embed(examples, rows) if outcome.embed else plain
 
     def accuracy(classifier: ClassEmbeddings, embeddings: np.ndarray) -> float:
         return float((classify(classifier, embeddings)[0] == examples.labels[rows]).mean())
 
-    zero_shot = accuracy(trained.evidence.views[0].prompts, plain)
-    return Scores(accuracy(outcome.classifier, adapted), zero_shot, tuple(notes))
+    zero_shot = accuracy(trained.features.base.prompts, plain)
+    return Evaluation(accuracy(outcome.classifier, adapted), zero_shot, tuple(notes))
 
 
-def _record(spec: JobSpec, trained: Trained, scores: Scores) -> Record:
-    examples, beliefs = trained.examples, trained.outcome.beliefs
-    claimed, best, names = _claimed(examples), beliefs.best(), examples.classes.labels
-    confidence = beliefs.of_labels(best)
+def _record(spec: JobSpec, trained: Trained, evaluation: Evaluation) -> Record:
+    examples, soft_labels = trained.features.examples, trained.outcome.soft_labels
+    claimed, best, names = _claimed(examples), soft_labels.best(), examples.classes.labels
+    confidence = soft_labels.of_labels(best)
     corrections = [
         Correction(
             id=examples.dataset.ids[row],
@@ -92,16 +99,16 @@ def _record(spec: JobSpec, trained: Trained, scores: Scores) -> Record:
         *examples.notes,
         *_unconfirmed_note(examples),
         *_skipped_note(examples, ""),
-        *scores.notes,
+        *evaluation.notes,
     ]
     return Record(
         spec=spec.model_dump(),
         settings=trained.settings,
         rows=len(claimed),
-        data_digest=data_digest(trained.evidence),
-        estimated_noise=min(max(1 - float(np.nanmean(beliefs.of_labels(claimed))), 0), 1),
-        accuracy=scores.accuracy,
-        zero_shot_accuracy=scores.zero_shot_accuracy,
+        data_digest=data_digest(trained.features.evidence),
+        estimated_noise=min(max(1 - float(np.nanmean(soft_labels.of_labels(claimed))), 0), 1),
+        accuracy=evaluation.accuracy,
+        zero_shot_accuracy=evaluation.zero_shot_accuracy,
         notes=list(dict.fromkeys(notes)),
         skipped=examples.skipped,
         corrections=corrections,
@@ -113,11 +120,12 @@ def _claimed(examples: Examples) -> Rows:
     answers, proposed = examples.answers, np.full_like(examples.labels, NO_LABEL)
     rows, firsts = np.unique(answers.rows, return_index=True)
     proposed[rows] = answers.labels[firsts]
-    return np.where(examples.labels == NO_LABEL, proposed, examples.labels)
+    unlabelled = (examples.labels == NO_LABEL) & examples.verdicts.answered
+    return np.where(unlabelled, proposed, examples.labels)
 
 
 def _unconfirmed_note(examples: Examples) -> list[str]:
-    confirmed = np.union1d(examples.labels, examples.answers.labels[examples.answers.yes])
+    confirmed = np.union1d(examples.labels, examples.verdicts.confirmed)
     labels = examples.classes.labels
     lacking = [labels[index] for index in np.setdiff1d(np.arange(len(labels)), confirmed)]
     advice = (

@@ -29,14 +29,14 @@ def stored_record(job: Job, store: Store) -> Record | None:
 
 def train(job: Job, folder: Path, connections: Connections, tracker: Tracker) -> TunedModel:
     """The job's model. While a service is away the job waits, and then goes on from `folder`."""
-    from labelsieve.trainer.jobs.tuning import run_job
+    from labelsieve.trainer.jobs.tuning import tune_model  # An idle trainer needs no torch.
 
     while True:
         try:
-            model = run_job(job.spec, folder, connections, tracker)
+            model = tune_model(job.spec, folder, connections, tracker)
             return replace(model, record=model.record.model_copy(update={"job": _signature(job)}))
         except (UnavailableError, OverloadedError) as error:
-            tracker.stage("Waiting for a service", None)
+            tracker.progress.stage("Waiting for a service")
             log.warning("Waiting for a service: %s", error)
             tracker.stop.wait(_PAUSE_SECONDS)
 

@@ -15,7 +15,7 @@ from labelsieve.artifacts.tuned import Weights
 from labelsieve.domain.classes import DEFAULT_TEMPLATE, ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.trainer.finite import check_finite
-from labelsieve.trainer.prompts.text_tower import TextTower, Tokens, Tree
+from labelsieve.trainer.prompts.text_tower import PrefixTree, TextTower, Tokens
 
 Embed = Callable[[Tensor], Tensor]
 """From contexts [depth, 2, tokens, width] to unit embeddings [groups of prompts, dimensions]."""
@@ -50,7 +50,9 @@ class ClassPrompts:
         device, prompts = self.tower.device, [prompt for group in groups for prompt in group]
         owners = torch.tensor([at for at, group in enumerate(groups) for _ in group], device=device)
         size = _TOKENS_AT_ONCE[device.type] * len(prompts) // sum(map(len, prompts))
-        trees = [Tree.of(prompts[at : at + size], device) for at in range(0, len(prompts), size)]
+        trees = [
+            PrefixTree.of(prompts[at : at + size], device) for at in range(0, len(prompts), size)
+        ]
 
         def embed(contexts: Tensor) -> Tensor:
             learned = contexts.flatten(1, 2)

@@ -20,7 +20,7 @@ _DEEP_GAIN = 5.0
 """States are longer than word vectors, so that one step size suits every depth."""
 
 
-class Tree(NamedTuple):
+class PrefixTree(NamedTuple):
     """Prompts as a prefix tree of tokens."""
 
     tokens: Tensor
@@ -98,7 +98,7 @@ class TextTower(nn.Module):
         ends = rows.argmax(dim=1).tolist()
         return [tuple(row[: end + 1]) for row, end in zip(rows.tolist(), ends, strict=True)]
 
-    def forward(self, tree: Tree, learned: Tensor) -> Tensor:
+    def forward(self, tree: PrefixTree, learned: Tensor) -> Tensor:
         """Unit embeddings [prompts, dimensions], given `learned` [depth, vectors, width].
 
         The first vectors replace words. Those of depth k are added to their states after k blocks.
@@ -125,7 +125,7 @@ class TextTower(nn.Module):
         return states if self.projection is None else states @ self.projection
 
 
-def _attend(attention: Any, states: Tensor, tree: Tree) -> Tensor:
+def _attend(attention: Any, states: Tensor, tree: PrefixTree) -> Tensor:
     """Each node's attention to the nodes above it: [nodes, width]."""
     projected = F.linear(states, attention.in_proj_weight, attention.in_proj_bias)
     if not projected.is_cuda:  # On a CPU, the gradient of attention is far slower in bfloat16.

@@ -5,6 +5,7 @@ papers' thousands of small ones.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
 from labelsieve.trainer.prompts.contexts import ClassPrompts
 from labelsieve.trainer.prompts.text_tower import TextTower
 from labelsieve.trainer.recipes.head import fit_head
-from labelsieve.trainer.recipes.loop import Learner, Session, cosine_rate
+from labelsieve.trainer.recipes.loop import TrainingLoop, TrainState, cosine_rate
 from labelsieve.trainer.recipes.outcome import Outcome
 
 
@@ -38,23 +39,23 @@ class FastSettings:
 
 def tune(
     evidence: Evidence,
-    beliefs: SoftLabels,
+    base: ModelView,
+    soft_labels: SoftLabels,
     tower: TextTower | None,
     settings: FastSettings,
-    session: Session,
+    loop: TrainingLoop,
 ) -> Outcome:
-    """A classifier on CLIP's embeddings. Without a `tower` the prompts stay as they are."""
-    clip = evidence.views[0]
+    """A classifier on the `base` view. Without a `tower` the prompts stay as they are."""
+    with_head = partial(fit_head, base.embeddings, base.prompts, soft_labels, evidence.keys)
     if tower is None:
-        session.stage("Fitting the head", None)
-        return Outcome(fit_head(clip.embeddings, clip.prompts, beliefs, evidence.keys), beliefs)
+        loop.progress.stage("Fitting the head")
+        return Outcome(with_head(), soft_labels)
     prompts = ClassPrompts(tower, evidence.classes, deep=True)
-    tuned = tune_prompts(prompts, clip, beliefs, settings, session)
-    trust = len(clip.rows) / (len(clip.rows) + settings.rows_for_even_trust)
-    session.stage("Fitting the head", None)
-    trusted = blend(clip.prompts, tuned, trust)
-    with_head = fit_head(clip.embeddings, clip.prompts, beliefs, evidence.keys, tuned=trusted)
-    return Outcome(blend(with_head, tuned, settings.prompt_share), beliefs, prompts.stored())
+    tuned = tune_prompts(prompts, base, soft_labels, settings, loop)
+    loop.progress.stage("Fitting the head")
+    trust = len(base.rows) / (len(base.rows) + settings.rows_for_even_trust)
+    classifier = with_head(tuned=blend(base.prompts, tuned, trust))
+    return Outcome(blend(classifier, tuned, settings.prompt_share), soft_labels, prompts.stored())
 
 
 def blend(first: ClassEmbeddings, second: ClassEmbeddings, share: float) -> ClassEmbeddings:
@@ -68,26 +69,25 @@ def blend(first: ClassEmbeddings, second: ClassEmbeddings, share: float) -> Clas
 
 def tune_prompts(
     prompts: ClassPrompts,
-    clip: ModelView,
-    beliefs: SoftLabels,
+    base: ModelView,
+    soft_labels: SoftLabels,
     settings: FastSettings,
-    session: Session,
+    loop: TrainingLoop,
 ) -> ClassEmbeddings:
-    """Move both contexts so that each level's prompts alone predict `beliefs`."""
-    contexts, best = prompts.contexts, beliefs.best()
-    learner = Learner(
-        {"contexts": contexts}, torch.optim.Adam([contexts], betas=(0.8, 0.95)), session.stepped
-    )
-    for step, rng in session.passes("Tuning the prompts", settings.epochs, learner):
+    """Move both contexts so that each level's prompts alone predict `soft_labels`."""
+    contexts, best = prompts.contexts, soft_labels.best()
+    state = TrainState({"contexts": contexts}, torch.optim.Adam([contexts], betas=(0.8, 0.95)))
+    advance = loop.progress.stage("Tuning the prompts", settings.epochs)
+    for step, rng in loop.epochs("prompts", settings.epochs, state, advance):
         classes, rows = _sample(best, settings, rng)
         micro = [[prompts.micro[c][rng.integers(len(prompts.micro[c]))]] for c in classes]
         embed = prompts.embedder([prompts.macro[c] for c in classes] + micro)
-        images = torch.from_numpy(clip.embeddings[rows]).to(contexts) * clip.prompts.logit_scale
-        targets = torch.from_numpy(beliefs.table[rows][:, classes].toarray()).to(contexts)
+        images = torch.from_numpy(base.embeddings[rows]).to(contexts) * base.prompts.logit_scale
+        targets = torch.from_numpy(soft_labels.table[rows][:, classes].toarray()).to(contexts)
         loss = _cross_entropies(images, embed(contexts), targets)
-        learner.descend(loss, cosine_rate(settings.rate, step, settings.epochs))
-    session.stage("Embedding the tuned prompts", None)
-    return prompts.classifier(clip.prompts, prompts.embedder(prompts.macro + prompts.micro))
+        loop.step(state, loss, cosine_rate(settings.rate, step, settings.epochs))
+    loop.progress.stage("Embedding the tuned prompts")
+    return prompts.classifier(base.prompts, prompts.embedder(prompts.macro + prompts.micro))
 
 
 def _cross_entropies(images: Tensor, texts: Tensor, targets: Tensor) -> Tensor:

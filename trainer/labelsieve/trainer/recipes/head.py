@@ -14,7 +14,7 @@ from scipy import linalg, optimize, sparse
 from scipy.special import softmax
 
 from labelsieve.domain.evidence import ClassEmbeddings, ModelView
-from labelsieve.trainer.data.soft_labels import CELLS_AT_ONCE, Floats, Rows, SoftLabels, mean_logits
+from labelsieve.trainer.data.soft_labels import CELLS_AT_ONCE, Floats, Rows, SoftLabels
 
 FOLDS = 5
 SHRINKAGE = 0.3
@@ -53,7 +53,7 @@ def discriminant(scatter: Floats, sums: Floats, sizes: Floats) -> Floats:
     return weights * (lengths.mean() / lengths[:, None])
 
 
-class Witness:
+class Discriminant:
     """One model's evidence on the class of each row. Of a row that it has not seen, it has none."""
 
     def __init__(self, view: ModelView, keys: NDArray[np.uint64]) -> None:
@@ -66,9 +66,9 @@ class Witness:
         parts = (self.centred[rows] for rows in self._members)
         self._scatters = np.stack([part.T @ part for part in parts])
 
-    def learn(self, beliefs: SoftLabels) -> None:
+    def learn(self, soft_labels: SoftLabels) -> None:
         """Fit a discriminant without each fold, and one to all rows."""
-        tables: list[sparse.csr_array] = [beliefs.table[rows] for rows in self._members]
+        tables: list[sparse.csr_array] = [soft_labels.table[rows] for rows in self._members]
         sums = np.stack(
             [t.T @ self.centred[rows] for t, rows in zip(tables, self._members, strict=True)]
         )
@@ -82,7 +82,7 @@ class Witness:
     def terms(self, rows: Rows) -> Terms:
         """Each source's logits [rows, classes], none of which has learned from its own row."""
         centred = self.centred[rows]
-        text = mean_logits(self.prompts, centred) - self.prompts.bias
+        text = self.prompts.mean_logits(centred) - self.prompts.bias
         held_out = np.zeros_like(text)
         for fold, weights in enumerate(self._without):
             held = self._folds[rows] == fold
@@ -93,7 +93,7 @@ class Witness:
     def classifier(self, weights: Terms, prompts: ClassEmbeddings) -> ClassEmbeddings:
         """The weighted sum of the sources, with `prompts` as the text, as one linear classifier."""
         head = weights.discriminant * discriminant(*self._moments)
-        bias = (weights.text_offset - weights.text) * mean_logits(prompts, self.mean)
+        bias = (weights.text_offset - weights.text) * prompts.mean_logits(self.mean)
         bias += weights.frequency * self._biases()[1] - head @ self.mean
         macro, micro = (
             (weights.text * rows + head / prompts.logit_scale).astype(np.float32)
@@ -102,12 +102,12 @@ class Witness:
         return replace(prompts, macro=macro, micro=micro, bias=bias.astype(np.float32))
 
     def _biases(self) -> tuple[Floats, Floats]:
-        return mean_logits(self.prompts, self.mean), np.log(self._moments[2] + 1)
+        return self.prompts.mean_logits(self.mean), np.log(self._moments[2] + 1)
 
 
-def stacked_terms(witnesses: Sequence[Witness], rows: Rows) -> Floats:
-    """Every witness's `Terms`: [sources, rows, classes]."""
-    return np.stack([term for witness in witnesses for term in witness.terms(rows)])
+def stacked_terms(discriminants: Sequence[Discriminant], rows: Rows) -> Floats:
+    """Every discriminant's `Terms`: [sources, rows, classes]."""
+    return np.stack([term for fitted in discriminants for term in fitted.terms(rows)])
 
 
 def mixing_sample(rows: Rows, keys: NDArray[np.uint64], classes: int) -> Rows:
@@ -160,8 +160,8 @@ def fit_head(
     weight, so they take the place of `prompts` only once those have been weighed.
     """
     view = ModelView(prompts, np.arange(len(keys), dtype=np.int32), embeddings)
-    witness = Witness(view, keys)
-    witness.learn(soft_labels)
+    fitted = Discriminant(view, keys)
+    fitted.learn(soft_labels)
     rows = mixing_sample(view.rows, keys, len(prompts.bias))
-    weights = mixing_weights(stacked_terms([witness], rows), soft_labels.dense(rows))
-    return witness.classifier(Terms(*weights), tuned or prompts)
+    weights = mixing_weights(stacked_terms([fitted], rows), soft_labels.dense(rows))
+    return fitted.classifier(Terms(*weights), tuned or prompts)

@@ -14,9 +14,9 @@ from scipy import sparse
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence
 from labelsieve.progress import Stage, unreported
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels, mean_logits
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
 from labelsieve.trainer.recipes.head import (
-    Witness,
+    Discriminant,
     mixing_sample,
     mixing_weights,
     probabilities,
@@ -80,7 +80,7 @@ def infer(
     tally, labelled = Tally.of(evidence), evidence.labels != NO_LABEL
     if screened and labelled.all():
         return screened
-    witnesses = [Witness(view, evidence.keys) for view in evidence.views if len(view.rows)]
+    witnesses = [Discriminant(view, evidence.keys) for view in evidence.views if len(view.rows)]
     sample = mixing_sample(
         np.union1d(evidence.answers.rows, np.flatnonzero(labelled)), evidence.keys, shape[1]
     )
@@ -90,7 +90,7 @@ def infer(
 
     def first_guess(text_weight: float, rows: Rows) -> Floats:
         clip = witnesses[0]
-        return probabilities(text_weight * mean_logits(clip.prompts, clip.centred[rows]))
+        return probabilities(text_weight * clip.prompts.mean_logits(clip.centred[rows]))
 
     def from_text(rows: Rows) -> Floats:
         weight, error_rate = (0, _WARY) if nameless else (_FIRST_TEXT_WEIGHT, _TRUSTING)

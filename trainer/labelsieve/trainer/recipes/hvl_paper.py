@@ -1,7 +1,7 @@
 """HVL's `paper` recipe: its risk-consistent estimator on LaFTer. Equations are the HVL paper's."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,16 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from labelsieve.datasets.dataset import ImageReader
-from labelsieve.domain.evidence import ClassEmbeddings, Evidence
+from labelsieve.domain.annotations import NO_LABEL
+from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.encoders.towers import ImageEncoder, Towers
-from labelsieve.errors import InputError
 from labelsieve.pipeline.embedding import map_ahead
+from labelsieve.progress import Progress
 from labelsieve.trainer.data.augment import plain_view, strong_view
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels, mean_logits, verdict_masks
+from labelsieve.trainer.data.examples import Examples
+from labelsieve.trainer.data.features import Features
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
 from labelsieve.trainer.prompts.text_tower import fast_dtype
-from labelsieve.trainer.recipes.loop import Learner, Session, shuffled_batches
+from labelsieve.trainer.recipes.loop import TrainingLoop, TrainState, shuffled_batches
 from labelsieve.trainer.recipes.outcome import Outcome
 
 
@@ -43,10 +45,14 @@ class HvlSettings:
     """LaFTer's head sees image embeddings at about this length, and text at unit length."""
 
 
-def hybrid_weights(clip_logits: Tensor, logits: Tensor, possible: Tensor, hybrid: float) -> Tensor:
-    """Eq. 8 to 10 on the `possible` classes. No gradient flows through the weights."""
-    mixed = hybrid * clip_logits.softmax(dim=1) + (1 - hybrid) * logits.detach().softmax(dim=1)
-    return F.normalize(mixed.clamp(min=1e-12) * possible, p=1, dim=1)
+def hybrid_probabilities(clip_logits: Tensor, logits: Tensor, hybrid: float) -> Tensor:
+    """Eq. 10, of Eq. 8 and Eq. 9. No gradient flows through it."""
+    return hybrid * clip_logits.softmax(dim=1) + (1 - hybrid) * logits.detach().softmax(dim=1)
+
+
+def given_answers(probabilities: Tensor, possible: Tensor) -> Tensor:
+    """p(y | Y, x) of Eq. 2, 3 and 6: the probabilities on the classes that are still `possible`."""
+    return F.normalize(probabilities.clamp(min=1e-12) * possible, p=1, dim=1)
 
 
 def risk(logits: Tensor, weights: Tensor, verified: Tensor) -> Tensor:
@@ -65,33 +71,57 @@ class Lafter:
         base: ClassEmbeddings,
         device: torch.device,
         settings: HvlSettings,
-        session: Session,
+        loop: TrainingLoop,
     ) -> None:
         self._settings, self._preprocess, self._base = settings, towers.preprocess, base
-        self._session = session
+        self._loop = loop
         self._tower = PromptedTower(copy.deepcopy(towers.visual), tokens=settings.prompt_tokens)
-        start = np.random.default_rng(session.seed).uniform(-0.04, 0.04, self._tower.prompts.shape)
+        start = np.random.default_rng(loop.seed).uniform(-0.04, 0.04, self._tower.prompts.shape)
         self._tower.prompts.data = torch.from_numpy(start).float()
         self._student = ImageEncoder(self._tower, towers.preprocess).to(device).eval()
         self._teacher = ImageEncoder(self._tower.visual, towers.preprocess).to(device).eval()
-        self._head = torch.tensor((base.macro + base.micro) / 2, device=device).requires_grad_()
+        names = replace(base, logit_scale=1).weights
+        self._head = torch.tensor(names, device=device).requires_grad_()
         for parameter in self._tower.adapted().values():
             parameter.requires_grad_()
 
-    def learn_from_text(self, texts: Floats, classes: Rows) -> None:
-        """Train the head on the noised unit embeddings of `texts` about these `classes`."""
+    def train(self, features: Features, texts: Floats, classes: Rows) -> Outcome:
+        """LaFTer's two phases, on `texts` about these `classes` and on the images, then HVL's."""
+        on_text, on_images, on_answers = self._loop.progress.split(1, 50, 49)
+        self._learn_from_text(texts, classes, on_text)
+        self._self_train(features.examples, on_images)
+        return self._learn_from_answers(features, on_answers)
+
+    def embed(self, examples: Examples, rows: Rows) -> Floats:
+        """The unit embeddings of these rows, as a CLIP service on the tuned model gives them."""
+
+        def pixels(images: list[bytes]) -> Tensor:
+            return torch.stack([plain_view(self._preprocess, image) for image in images])
+
+        batches = np.array_split(rows, -(-len(rows) // self._settings.batch))
+        advance, parts = (
+            self._loop.progress.stage("Embedding with the tuned encoder", len(rows)),
+            [],
+        )
+        for loaded in map_ahead(pixels, (list(examples.read_again(batch)) for batch in batches)):
+            with torch.no_grad():
+                parts.append(self._student(loaded.to(self._head.device)).cpu().numpy())
+            advance(len(loaded))
+        return np.concatenate(parts)
+
+    def _learn_from_text(self, texts: Floats, classes: Rows, progress: Progress) -> None:
+        """Train the head on noised unit embeddings of texts."""
         settings, head = self._settings, self._head
-        learner = Learner({"head": head}, torch.optim.AdamW([head]), self._session.stepped)
+        state = TrainState({"head": head}, torch.optim.AdamW([head]))
         targets = torch.from_numpy(classes).to(head.device)
-        for _, rng in self._session.passes(
-            "Training the head on text", settings.text_steps, learner
-        ):
+        advance = progress.stage("Training the head on text", settings.text_steps)
+        for _, rng in self._loop.epochs("text", settings.text_steps, state, advance):
             noised = texts + settings.text_noise * rng.standard_normal(texts.shape, np.float32)
             logits = torch.from_numpy(noised).to(head) @ head.T
             loss = F.cross_entropy(logits, targets, label_smoothing=settings.label_smoothing)
-            learner.descend(loss, settings.text_rate)
+            self._loop.step(state, loss, settings.text_rate)
 
-    def self_train(self, read: ImageReader, rows: Rows) -> None:
+    def _self_train(self, examples: Examples, progress: Progress) -> None:
         """Without prompts and on a plain view, label each image for the student's strong view."""
 
         def loss(batch: Rows, plain: Tensor, strong: Tensor) -> Tensor:
@@ -99,60 +129,53 @@ class Lafter:
                 guesses = self._logits(self._teacher, plain).argmax(dim=1)
             return F.cross_entropy(self._logits(self._student, strong), guesses)
 
-        self._train("Self-training", loss, read, rows)
+        advance = progress.stage("Self-training", self._settings.epochs)
+        self._minimise("self-training", loss, examples, np.arange(len(examples.labels)), advance)
 
-    def learn_from_answers(self, read: ImageReader, evidence: Evidence) -> Outcome:
+    def _learn_from_answers(self, features: Features, progress: Progress) -> Outcome:
         """Minimise the risk on the rows that have answers."""
-        clip, shape = evidence.views[0], (len(evidence.keys), len(evidence.classes))
-        possible, verified = map(torch.from_numpy, verdict_masks(evidence.answers, *shape))
+        examples, base, verdicts = features.examples, features.base, features.evidence.verdicts
 
         def weights(batch: Rows, logits: Tensor) -> Tensor:
-            prior = torch.from_numpy(mean_logits(clip.prompts, clip.embeddings[batch])).to(logits)
-            return hybrid_weights(prior, logits, possible[batch].to(logits), self._settings.hybrid)
+            prior = torch.from_numpy(base.prompts.mean_logits(base.embeddings[batch])).to(logits)
+            possible = torch.from_numpy(verdicts.possible(batch)).to(logits)
+            return given_answers(
+                hybrid_probabilities(prior, logits, self._settings.hybrid), possible
+            )
 
         def loss(batch: Rows, plain: Tensor, strong: Tensor) -> Tensor:
             logits = self._logits(self._student, strong)
-            return risk(logits, weights(batch, logits), verified[batch].to(logits.device))
+            verified = torch.from_numpy(verdicts.confirmed[batch] != NO_LABEL).to(logits.device)
+            return risk(logits, weights(batch, logits), verified)
 
-        def believed(batch: Rows) -> Floats:
-            logits = mean_logits(self._classifier(), self.embed(read, batch))
+        def last_weights(batch: Rows) -> Floats:
+            logits = self._classifier().mean_logits(self.embed(examples, batch))
             return weights(batch, torch.from_numpy(logits)).numpy()
 
-        self._train("Learning from the answers", loss, read, np.unique(evidence.answers.rows))
+        advance = progress.stage("Learning from the answers", self._settings.epochs)
+        self._minimise("answers", loss, examples, np.flatnonzero(verdicts.answered), advance)
         encoder = {name: p.detach().cpu().numpy() for name, p in self._tower.adapted().items()}
-        beliefs = SoftLabels.gather(believed, *shape)
-        return Outcome(self._classifier(), beliefs, encoder=encoder, embed=self.embed)
+        soft_labels = SoftLabels.gather(last_weights, len(base.rows), len(examples.classes))
+        return Outcome(self._classifier(), soft_labels, encoder=encoder, embed=self.embed)
 
-    def embed(self, read: ImageReader, rows: Rows) -> Floats:
-        """The unit embeddings of these rows, as a CLIP service on the tuned model gives them."""
-
-        def pixels(images: list[bytes]) -> Tensor:
-            return torch.stack([plain_view(self._preprocess, image) for image in images])
-
-        batches = np.array_split(rows, -(-len(rows) // self._settings.batch))
-        advance, parts = self._session.stage("Embedding with the tuned encoder", len(rows)), []
-        for loaded in map_ahead(pixels, _read_batches(read, batches)):
-            with torch.no_grad():
-                parts.append(self._student(loaded.to(self._head.device)).cpu().numpy())
-            advance(len(loaded))
-        return np.concatenate(parts)
-
-    def _train(
+    def _minimise(
         self,
-        title: str,
+        phase: str,
         loss: Callable[[Rows, Tensor, Tensor], Tensor],
-        read: ImageReader,
+        examples: Examples,
         rows: Rows,
+        advance: Callable[[int], None],
     ) -> None:
         settings, parameters = self._settings, {"head": self._head, **self._tower.adapted()}
-        learner = Learner(parameters, torch.optim.AdamW(parameters.values()), self._session.stepped)
-        for epoch, rng in self._session.passes(title, settings.epochs, learner):
+        state = TrainState(parameters, torch.optim.AdamW(parameters.values()))
+        for epoch, rng in self._loop.epochs(phase, settings.epochs, state, advance):
             rate = settings.rate * 0.5 ** (epoch * (settings.rate_steps + 1) // settings.epochs)
             batches = [np.sort(rows[at]) for at in shuffled_batches(len(rows), settings.batch, rng)]
             seeds = [rng.integers(1 << 62, size=len(batch)).tolist() for batch in batches]
-            loaded = map_ahead(self._views, zip(_read_batches(read, batches), seeds, strict=True))
+            images = (list(examples.read_again(batch)) for batch in batches)
+            loaded = map_ahead(self._views, zip(images, seeds, strict=True))
             for batch, views in zip(batches, loaded, strict=True):
-                learner.descend(loss(batch, *views), rate)
+                self._loop.step(state, loss(batch, *views), rate)
 
     def _views(self, batch: tuple[list[bytes], list[int]]) -> tuple[Tensor, Tensor]:
         plain = [plain_view(self._preprocess, image) for image in batch[0]]
@@ -170,13 +193,3 @@ class Lafter:
             self._settings.image_length / self._base.logit_scale
         )
         return replace(self._base, macro=rows, micro=rows)
-
-
-def _read_batches(read: ImageReader, batches: Sequence[Rows]) -> Iterator[list[bytes]]:
-    for batch in batches:
-        images = []
-        for image in read(batch.tolist()):
-            if isinstance(image, InputError):
-                raise InputError(f"an image that could be read before no longer can: {image}")
-            images.append(image)
-        yield images

@@ -1,4 +1,4 @@
-"""What a recipe has of its job: progress, and loops that resume after a kill."""
+"""The training loop that every recipe runs: seeded, and resumed from a checkpoint after a kill."""
 
 import math
 import time
@@ -13,92 +13,99 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from labelsieve.progress import Stage, unreported
+from labelsieve import atomic
+from labelsieve.progress import Progress
 from labelsieve.trainer.finite import NonFiniteError
 
 CHECKPOINT_SECONDS = 2.0
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_SALTS = {
+    "prompts": b"Tuning the prompts",
+    "text": b"Training the head on text",
+    "self-training": b"Self-training",
+    "answers": b"Learning from the answers",
+}
+"""What sets each phase's random numbers apart. With other bytes, a seed gives another model."""
 
 
 @dataclass
-class Learner:
-    """All that a training loop carries from one pass to the next."""
+class TrainState:
+    """All that training carries from one epoch to the next, and so all that a checkpoint holds."""
 
     parameters: Mapping[str, Tensor]
     optimizer: torch.optim.Optimizer
-    stepped: Callable[[], None]
-    """Told of each step. It may raise to stop the training."""
-    memory: dict[str, Tensor] = field(default_factory=dict)
-    """Any other tensors, on the CPU."""
+    buffers: dict[str, Tensor] = field(default_factory=dict)
+    """Tensors that take no gradient, on the CPU."""
 
-    def descend(self, loss: Tensor, rate: float) -> None:
-        """Take one step of this size down `loss`."""
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
-        if not math.isfinite(value := loss.item()):
-            raise NonFiniteError(f"the loss became non-finite ({value})")
-        self.stepped()
-
-    def state(self) -> dict[str, Tensor]:
+    def state_dict(self) -> dict[str, Tensor]:
         """Everything, by name."""
         tensors = {f"parameter/{name}": tensor for name, tensor in self.parameters.items()}
-        tensors |= {f"memory/{name}": tensor for name, tensor in self.memory.items()}
+        tensors |= {f"buffer/{name}": tensor for name, tensor in self.buffers.items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
         return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
 
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        """Return to a `state`."""
+    def load_state_dict(self, saved: Mapping[str, Tensor]) -> None:
+        """Return to an earlier `state_dict`."""
         groups: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in state.items():
+        for key, tensor in saved.items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor
         with torch.no_grad():
             for name, tensor in groups.pop("parameter").items():
                 self.parameters[name].copy_(tensor)
-        self.memory.update(groups.pop("memory", {}))
+        self.buffers.update(groups.pop("buffer", {}))
         moments = {int(index): tensors for index, tensors in groups.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
 
 
 @dataclass(frozen=True)
-class Session:
+class TrainingLoop:
     """The defaults suit a caller who is not watching and will not resume."""
 
     seed: int = 0
-    stage: Stage = unreported
+    progress: Progress = field(default_factory=Progress)
+    """The part of the job that the training takes."""
     checkpoints: Path | None = None
     """A folder for this data and these settings alone."""
     report_noise: Callable[[float], None] = lambda share: None
-    stepped: Callable[[], None] = lambda: None
+    on_step: Callable[[], None] = lambda: None
+    """Told of each step. It may raise to stop the training."""
 
-    def passes(
-        self, title: str, count: int, learner: Learner
+    def epochs(
+        self, phase: str, count: int, state: TrainState, advance: Callable[[int], None]
     ) -> Iterator[tuple[int, np.random.Generator]]:
-        """The numbers of the passes that are still to do, each with its own random generator.
+        """The epochs of `phase` that are still to do, each with its own random generator.
 
-        `learner` is restored first and saved between passes, so a loop that keeps no other state
+        `state` is restored first and saved between epochs, so a recipe that keeps no other state
         reaches the same result however often it is killed.
         """
-        file = self.checkpoints and self.checkpoints / f"{title}.v{_FORMAT_VERSION}.safetensors"
-        start = _resume(file, learner) if file else 0
-        advance = self.stage(title, count)
+        file = self.checkpoints and self.checkpoints / f"{phase}.v{_FORMAT_VERSION}.safetensors"
+        start, saved_at = _resume(file, state) if file else 0, -math.inf
         advance(start)
-        saved = -math.inf
-        for number in range(start, count):
-            yield number, np.random.default_rng([self.seed, number, *title.encode()])
-            if file and (number + 1 == count or time.monotonic() > saved + CHECKPOINT_SECONDS):
-                _save(file, learner.state() | {"passes": torch.tensor(number + 1)})
-                saved = time.monotonic()
+        for epoch in range(start, count):
+            yield epoch, np.random.default_rng([self.seed, epoch, *_SALTS[phase]])
+            if file and (epoch + 1 == count or time.monotonic() > saved_at + CHECKPOINT_SECONDS):
+                checkpoint = state.state_dict() | {"epochs": torch.tensor(epoch + 1)}
+                atomic.write_bytes(file, safetensors.torch.save(checkpoint))
+                saved_at = time.monotonic()
             advance(1)
 
+    def step(self, state: TrainState, loss: Tensor, rate: float) -> None:
+        """Take one step of the optimizer down `loss`, at this learning rate."""
+        for group in state.optimizer.param_groups:
+            group["lr"] = rate
+        state.optimizer.zero_grad()
+        loss.backward()
+        state.optimizer.step()
+        if not math.isfinite(value := loss.item()):
+            raise NonFiniteError(f"the loss became non-finite ({value})")
+        self.on_step()
 
-def cosine_rate(rate: float, number: int, count: int) -> float:
-    """The step size of pass `number`, falling from `rate` toward 0."""
-    return rate * (1 + math.cos(math.pi * number / count)) / 2
+
+def cosine_rate(rate: float, epoch: int, count: int) -> float:
+    """The learning rate of `epoch`, falling from `rate` toward 0."""
+    return rate * (1 + math.cos(math.pi * epoch / count)) / 2
 
 
 def shuffled_batches(count: int, size: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -106,17 +113,10 @@ def shuffled_batches(count: int, size: int, rng: np.random.Generator) -> list[np
     return np.array_split(rng.permutation(count), math.ceil(count / size))
 
 
-def _resume(file: Path, learner: Learner) -> int:
+def _resume(file: Path, state: TrainState) -> int:
     with suppress(FileNotFoundError, SafetensorError):  # Starting again gives the same result.
-        state = safetensors.torch.load(file.read_bytes())
-        done = int(state.pop("passes"))
-        learner.restore(state)
+        checkpoint = safetensors.torch.load(file.read_bytes())
+        done = int(checkpoint.pop("epochs"))
+        state.load_state_dict(checkpoint)
         return done
     return 0
-
-
-def _save(file: Path, state: dict[str, Tensor]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_suffix(".partial")
-    partial.write_bytes(safetensors.torch.save(state))
-    partial.replace(file)

@@ -1,9 +1,7 @@
 """The four recipes, each from examples to a classifier. Importing this imports torch."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,18 +11,19 @@ from xxhash import xxh3_64
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence, ModelId
 from labelsieve.domain.job import JobSpec
-from labelsieve.encoders.loading import choose_device, load_clip
+from labelsieve.encoders.loading import load_clip
 from labelsieve.encoders.open_clip_towers import OpenClipTowers
 from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.errors import InputError, PreconditionError
+from labelsieve.progress import Progress
 from labelsieve.trainer.data.examples import Examples
-from labelsieve.trainer.data.features import Gatherer
-from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
+from labelsieve.trainer.data.features import FeatureExtractor, Features, match_log_odds
+from labelsieve.trainer.data.soft_labels import Rows
 from labelsieve.trainer.prompts.contexts import ClassPrompts
 from labelsieve.trainer.prompts.text_tower import TextTower, is_causal
 from labelsieve.trainer.recipes import fast, hvl_fast
 from labelsieve.trainer.recipes.hvl_paper import HvlSettings, Lafter
-from labelsieve.trainer.recipes.loop import Session
+from labelsieve.trainer.recipes.loop import TrainingLoop
 from labelsieve.trainer.recipes.outcome import Outcome
 from labelsieve.trainer.recipes.srr_paper import Srr, SrrSettings
 
@@ -36,8 +35,7 @@ class Trained:
     """An outcome, the rows that it came from, and the constants of its recipe."""
 
     outcome: Outcome
-    examples: Examples
-    evidence: Evidence
+    features: Features
     settings: dict[str, Any]
 
 
@@ -59,7 +57,7 @@ def load_base(served: ModelId, spec: JobSpec) -> OpenClipTowers:
 def data_digest(evidence: Evidence) -> str:
     """A digest of the images, their labels and answers, the classes and the models."""
     answers, state = evidence.answers, xxh3_64(evidence.classes.model_dump_json().encode())
-    for array in (evidence.keys, evidence.labels, answers.rows, answers.labels, answers.yes):
+    for array in (evidence.keys, evidence.labels, answers.rows, answers.labels, answers.kinds):
         state.update(array.tobytes())
     for view in evidence.views:
         state.update(view.model.model_dump_json().encode())
@@ -68,94 +66,92 @@ def data_digest(evidence: Evidence) -> str:
 
 @dataclass(frozen=True)
 class Recipes:
-    """One job's means of training."""
+    """One job's means of training. Each recipe says how its steps share the loop's progress."""
 
     spec: JobSpec
-    gatherer: Gatherer
-    session: Session
-    checkpoints: Path
-    device: str
+    extractor: FeatureExtractor
+    towers: OpenClipTowers
+    device: torch.device
+    loop: TrainingLoop
 
     def train(self, examples: Examples) -> Trained:
         """Run the recipe that the spec names."""
-        towers = load_base(self.gatherer.backends.clip.model, self.spec)
-        device = torch.device(choose_device(self.device))
-        recipes: dict[str, Callable[[Examples, OpenClipTowers, torch.device], Trained]] = {
-            "srr": self._srr_paper,
-            "hvl": self._hvl_paper,
-        }
-        recipe = self._fast if self.spec.recipe == "fast" else recipes[self.spec.method]
-        return recipe(examples, towers, device)
+        if self.spec.recipe == "fast":
+            return self._fast(examples)
+        return {"srr": self._srr_paper, "hvl": self._hvl_paper}[self.spec.method](examples)
 
-    def _fast(self, examples: Examples, towers: OpenClipTowers, device: torch.device) -> Trained:
-        beliefs: SoftLabels | None = None
+    def _fast(self, examples: Examples) -> Trained:
+        screening, training = self.loop.progress.split(35, 65)
+        soft_labels = None
         if (examples.labels != NO_LABEL).any():
-            examples, evidence, beliefs = self.gatherer.screened(examples)
+            features, soft_labels = self.extractor.screened(examples, screening)
         else:
-            examples, evidence = self.gatherer.embedded(examples)
-        if self.spec.method == "hvl" or beliefs is None:
-            beliefs = hvl_fast.infer(evidence, beliefs, stage=self.session.stage)
+            features = self.extractor._from_scan(examples) or self.extractor.features(
+                *self.extractor.images(examples, screening.stage)
+            )
+        if self.spec.method == "hvl" or soft_labels is None:
+            soft_labels = hvl_fast.infer(features.evidence, soft_labels, stage=screening.stage)
+        examples, evidence, base = features
         if (evidence.labels != NO_LABEL).any():
-            self.session.report_noise(1 - float(np.nanmean(beliefs.of_labels(evidence.labels))))
-        tower = None
-        if is_causal(towers.model):
-            tower = TextTower(towers.model, towers.tokenizer, device)
-        else:
+            self.loop.report_noise(1 - float(np.nanmean(soft_labels.of_labels(evidence.labels))))
+        tower = self._text_tower() if is_causal(self.towers.model) else None
+        if tower is None:
             examples = examples.noting(
                 "This model's prompts cannot be tuned, so only its head was."
             )
-        settings = self._scheduled(fast.FastSettings())
-        outcome = fast.tune(evidence, beliefs, tower, settings, self._resuming(evidence))
-        return Trained(outcome, examples, evidence, asdict(settings))
+        settings, loop = self._scheduled(fast.FastSettings()), self._loop(evidence, training)
+        outcome = fast.tune(evidence, base, soft_labels, tower, settings, loop)
+        return Trained(outcome, Features(examples, evidence, base), asdict(settings))
 
-    def _srr_paper(
-        self, examples: Examples, towers: OpenClipTowers, device: torch.device
-    ) -> Trained:
-        gatherer, settings = self.gatherer, self._scheduled(SrrSettings())
-        if (unlabelled := _confirmed(examples) == NO_LABEL).any():
-            reason = "it has no label, which this recipe needs"
-            examples = examples.without(dict.fromkeys(np.flatnonzero(unlabelled).tolist(), reason))
-        examples, views = gatherer.images(
-            examples, "Embedding augmented views", views=settings.cached_views
+    def _srr_paper(self, examples: Examples) -> Trained:
+        embedding, training = self.loop.progress.split(30, 70)
+        extractor, settings = self.extractor, self._scheduled(SrrSettings())
+        unlabelled = _confirmed(examples) == NO_LABEL
+        examples = examples.skipping(unlabelled, "it has no label, which this recipe needs")
+        examples, views = extractor.images(
+            examples,
+            embedding.stage,
+            title="Embedding augmented views",
+            views=settings.cached_views,
         )
-        firsts = replace(views, embeddings=views.embeddings[:, 0])
-        examples, evidence = gatherer.evidence(examples, firsts)
-        if gatherer.verifier is None:
-            examples = examples.noting("There is no verifier, so the labels were not re-screened.")
+        verifier = next((model for model in extractor.verifiers if model.reads_text), None)
+        if verifier is None:
+            examples = examples.noting("No verifier reads text, so no label was re-screened.")
+        features = extractor.features(examples, replace(views, embeddings=views.embeddings[:, 0]))
         srr = Srr(
-            ClassPrompts(TextTower(towers.model, towers.tokenizer, device), examples.classes),
-            evidence.views[0].prompts,
+            ClassPrompts(self._text_tower(), examples.classes),
+            features.base.prompts,
             views.embeddings,
             _confirmed(examples),
-            gatherer.backends.screening,
-            partial(gatherer.similarities, examples) if gatherer.verifier else None,
+            extractor.backends.screening,
+            partial(match_log_odds, verifier, examples) if verifier else None,
             settings,
-            examples.answers,
+            examples.verdicts,
         )
-        return Trained(srr.train(self._resuming(evidence)), examples, evidence, asdict(settings))
+        outcome = srr.train(self._loop(features.evidence, training))
+        return Trained(outcome, features, asdict(settings))
 
-    def _hvl_paper(
-        self, examples: Examples, towers: OpenClipTowers, device: torch.device
-    ) -> Trained:
-        examples, found = self.gatherer.images(examples, "Embedding images")
-        examples, evidence = self.gatherer.evidence(examples, found)
-        settings, session = self._scheduled(HvlSettings()), self._resuming(evidence)
-        lafter = Lafter(towers, evidence.views[0].prompts, device, settings, session)
-        lafter.learn_from_text(*self.gatherer.texts(examples))
-        lafter.self_train(examples.dataset.read, np.arange(len(evidence.keys)))
-        outcome = lafter.learn_from_answers(examples.dataset.read, evidence)
-        return Trained(outcome, examples, evidence, asdict(settings))
+    def _hvl_paper(self, examples: Examples) -> Trained:
+        embedding, training = self.loop.progress.split(20, 80)
+        features = self.extractor.features(*self.extractor.images(examples, embedding.stage))
+        settings, loop = self._scheduled(HvlSettings()), self._loop(features.evidence, training)
+        lafter = Lafter(self.towers, features.base.prompts, self.device, settings, loop)
+        outcome = lafter.train(features, *self.extractor.texts(examples.classes))
+        return Trained(outcome, features, asdict(settings))
+
+    def _text_tower(self) -> TextTower:
+        return TextTower(self.towers.model, self.towers.tokenizer, self.device)
 
     def _scheduled(self, settings: S) -> S:
         return replace(settings, epochs=self.spec.epochs or settings.epochs)
 
-    def _resuming(self, evidence: Evidence) -> Session:
-        """A session that resumes only from checkpoints of this very data."""
-        return replace(self.session, checkpoints=self.checkpoints / data_digest(evidence))
+    def _loop(self, evidence: Evidence, progress: Progress) -> TrainingLoop:
+        """A loop that resumes only from checkpoints of this very data."""
+        folder = self.loop.checkpoints and self.loop.checkpoints / data_digest(evidence)
+        return replace(self.loop, progress=progress, checkpoints=folder)
 
 
 def _confirmed(examples: Examples) -> Rows:
     """The given labels, with each yes in place of its row's."""
-    labels, answers = examples.labels.copy(), examples.answers
-    labels[answers.rows[answers.yes]] = answers.labels[answers.yes]
-    return labels
+    confirmed = examples.verdicts.confirmed
+    return np.where(confirmed == NO_LABEL, examples.labels, confirmed)

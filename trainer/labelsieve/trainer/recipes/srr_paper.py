@@ -1,8 +1,10 @@
-"""SRR's `paper` recipe: the authors' released code, on cached views. Equations are the paper's."""
+"""SRR's `paper` recipe: the authors' released code, on cached views.
+
+Equations are the paper's. Eq. 5 to 10, which screen and rectify, are Screening's: inference/srr.py.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,33 +12,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from labelsieve.domain.annotations import Annotations
+from labelsieve.domain.annotations import Verdicts
 from labelsieve.domain.evidence import ClassEmbeddings
-from labelsieve.domain.partition import RELEASED_CODE, Partition, PartitionOptions
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels, verdict_masks
+from labelsieve.domain.partition import RELEASED_CODE
+from labelsieve.remote.screening import RemoteScreening
+from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
 from labelsieve.trainer.prompts.contexts import ClassPrompts, Embed
 from labelsieve.trainer.prompts.cuda_graph import graphed
-from labelsieve.trainer.recipes.loop import Learner, Session, cosine_rate, shuffled_batches
+from labelsieve.trainer.recipes.loop import TrainingLoop, TrainState, cosine_rate, shuffled_batches
 from labelsieve.trainer.recipes.outcome import Outcome
 
 Verify = Callable[[Rows, Rows], Floats]
 """The verifier's similarity of each of these rows to the micro prompt of its class."""
-
-
-class Screener(Protocol):
-    """The two calls of the Screening service that SRR makes."""
-
-    def partition(
-        self,
-        macro: Floats,
-        micro: Floats,
-        labels: Rows,
-        *,
-        history: list[Floats],
-        options: PartitionOptions,
-    ) -> Partition: ...
-
-    def rescreen(self, similarities: Floats, *, options: PartitionOptions) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -61,8 +48,13 @@ class SrrSettings:
     """Both parameters of the Beta distribution."""
 
 
+def log_probabilities(images: Tensor, texts: Tensor, logit_scale: float) -> Tensor:
+    """Eq. 1 under the macro and then the micro `texts`: `log_p` [2, rows, classes]."""
+    return (logit_scale * images @ texts.unflatten(0, (2, -1)).mT).log_softmax(dim=-1)
+
+
 def cross_entropy(log_p: Tensor, targets: Tensor) -> Tensor:
-    """Eq. 2 for soft targets. `log_p` holds both levels' log-probabilities: [2, rows, classes]."""
+    """Eq. 2 for soft targets."""
     return -(targets * log_p).sum(dim=(0, 2)).mean()
 
 
@@ -102,35 +94,35 @@ class Srr:
     base: ClassEmbeddings
     views: NDArray[np.float16]
     labels: Rows
-    screener: Screener
+    screening: RemoteScreening
     verify: Verify | None
     settings: SrrSettings
-    answers: Annotations = field(default_factory=Annotations)
+    verdicts: Verdicts | None = None
     """No target ever goes against these."""
 
-    def train(self, session: Session) -> Outcome:
+    def train(self, loop: TrainingLoop) -> Outcome:
         """Screen, rectify and re-screen every few epochs, and train on the result."""
-        settings, learner = self.settings, self._learner(session)
-        memory, embed = learner.memory, graphed(self.embedder(), self.prompts.contexts)
-        for epoch, rng in session.passes("Tuning the prompts", settings.epochs, learner):
+        settings, state = self.settings, self._first_state()
+        buffers, embed = state.buffers, graphed(self.embedder(), self.prompts.contexts)
+        advance = loop.progress.stage("Tuning the prompts", settings.epochs)
+        for epoch, rng in loop.epochs("prompts", settings.epochs, state, advance):
             since_warm = epoch - settings.warm_up_epochs
             if since_warm >= 0 and since_warm % settings.screen_every == 0:
-                self.rectify(memory)
-                self.rescreen(memory)
-                session.report_noise(
-                    float((memory["targets"].argmax(1).numpy() != self.labels).mean())
-                )
+                self.rectify(buffers)
+                self.rescreen(buffers)
+                changed = buffers["targets"].argmax(dim=1).numpy() != self.labels
+                loop.report_noise(float(changed.mean()))
             rate = (
                 cosine_rate(settings.rate, epoch, settings.epochs) if epoch else settings.first_rate
             )
             for rows in shuffled_batches(len(self.labels), settings.batch, rng):
-                images, targets = self._batch(rows, memory, rng)
-                texts = embed(self.prompts.contexts).unflatten(0, (2, -1))
-                log_p = (self.base.logit_scale * images @ texts.mT).log_softmax(dim=-1)
-                learner.descend(self.loss(log_p, targets, warming=since_warm < 0), rate)
-        rectified = memory["targets"].numpy()
-        beliefs = SoftLabels.gather(lambda rows: rectified[rows], *rectified.shape)
-        return Outcome(self.classifier(), beliefs, self.prompts.stored())
+                images, targets = self._batch(rows, buffers, rng)
+                texts = embed(self.prompts.contexts)
+                log_p = log_probabilities(images, texts, self.base.logit_scale)
+                loop.step(state, self.loss(log_p, targets, warming=since_warm < 0), rate)
+        rectified = buffers["targets"].numpy()
+        soft_labels = SoftLabels.gather(lambda rows: rectified[rows], *rectified.shape)
+        return Outcome(self.classifier(), soft_labels, self.prompts.stored())
 
     def embedder(self) -> Embed:
         """What embeds every class's macro prompt, then every class's micro prompts."""
@@ -146,63 +138,59 @@ class Srr:
             return cross_entropy(log_p, targets) - 0.5 * entropy(log_p)
         return cross_entropy(log_p, targets) + 0.5 * consistency(log_p) + imbalance(log_p)
 
-    def rectify(self, memory: dict[str, Tensor]) -> None:
+    def rectify(self, buffers: dict[str, Tensor]) -> None:
         """Have the rows split into three segments by their losses, and take the new labels."""
         logits = self.classifier().logits(self.views.mean(axis=1, dtype=np.float32))
-        history = list(memory["losses"].numpy())
-        found = self.screener.partition(
+        history = list(buffers["losses"].numpy())
+        found = self.screening.partition(
             *logits, self.labels, history=history, options=RELEASED_CODE
         )
         kept = [*history, found.losses][1 - self.settings.screenings_averaged :]
-        memory["losses"], memory["targets"] = (
-            torch.tensor(np.stack(kept)),
-            self._within_answers(torch.tensor(found.rectified)),
-        )
+        buffers["losses"] = torch.tensor(np.stack(kept))
+        buffers["targets"] = self._within_answers(torch.tensor(found.rectified))
 
-    def rescreen(self, memory: dict[str, Tensor]) -> None:
+    def rescreen(self, buffers: dict[str, Tensor]) -> None:
         """Mark the rows whose new label the verifier doubts. It is asked of each pair only once."""
         if self.verify is None:
             return
-        rows, classes = np.arange(len(self.labels)), memory["targets"].argmax(dim=1).numpy()
-        asked = memory["similarities"].numpy()
+        rows, classes = np.arange(len(self.labels)), buffers["targets"].argmax(dim=1).numpy()
+        asked = buffers["similarities"].numpy()
         if len(new := rows[np.isnan(asked[rows, classes])]):
             asked[new, classes[new]] = self.verify(new, classes[new])
-        recent = torch.cat([memory["recent"], torch.from_numpy(asked[rows, classes])[None]])
-        memory["recent"] = recent[-self.settings.screenings_averaged :]
-        quality = self.screener.rescreen(
-            memory["recent"].mean(dim=0).numpy(), options=RELEASED_CODE
+        recent = torch.cat([buffers["recent"], torch.from_numpy(asked[rows, classes])[None]])
+        buffers["recent"] = recent[-self.settings.screenings_averaged :]
+        quality = self.screening.rescreen(
+            buffers["recent"].mean(dim=0).numpy(), options=RELEASED_CODE
         )
-        memory["low"] = torch.from_numpy(quality <= self.settings.quality_threshold)
+        buffers["low"] = torch.from_numpy(quality <= self.settings.quality_threshold)
 
-    def _learner(self, session: Session) -> Learner:
+    def _first_state(self) -> TrainState:
         contexts, rows, classes = self.prompts.contexts, len(self.labels), len(self.base.bias)
         optimizer = torch.optim.SGD(
             [contexts], momentum=self.settings.momentum, weight_decay=self.settings.weight_decay
         )
-        memory = {
-            "targets": torch.zeros(rows, classes).scatter_(
-                1, torch.tensor(self.labels).long()[:, None], 1
-            ),
+        given = torch.zeros(rows, classes).scatter_(1, torch.tensor(self.labels).long()[:, None], 1)
+        buffers = {
+            "targets": self._within_answers(given),
             "low": torch.zeros(rows, dtype=torch.bool),
             "losses": torch.zeros(0, rows),
             "recent": torch.zeros(0, rows),
             "similarities": torch.full((rows, classes), torch.nan),
         }
-        memory["targets"] = self._within_answers(memory["targets"])
-        return Learner({"contexts": contexts}, optimizer, session.stepped, memory)
+        return TrainState({"contexts": contexts}, optimizer, buffers)
 
     def _within_answers(self, targets: Tensor) -> Tensor:
-        possible, _ = verdict_masks(self.answers, len(targets), targets.shape[1])
-        return F.normalize(targets.clamp(min=1e-9) * torch.from_numpy(possible), p=1, dim=1)
+        possible = self.verdicts.possible(np.arange(len(targets))) if self.verdicts else True
+        return F.normalize(targets.clamp(min=1e-9) * torch.as_tensor(possible), p=1, dim=1)
 
     def _drawn(self, rows: Rows, rng: np.random.Generator) -> NDArray[np.float16]:
         order = rng.random((len(rows), self.views.shape[1])).argsort(axis=1)
         return self.views[rows[:, None], order[:, : self.settings.views]]
 
     def _batch(
-        self, rows: Rows, memory: dict[str, Tensor], rng: np.random.Generator
+        self, rows: Rows, buffers: dict[str, Tensor], rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
         images = torch.from_numpy(self._drawn(rows, rng)).flatten(0, 1).to(self.prompts.contexts)
         rows = np.repeat(rows, self.settings.views)
-        targets, low = memory["targets"][rows].to(images), memory["low"].numpy()[rows]
+        targets, low = buffers["targets"][rows].to(images), buffers["low"].numpy()[rows]
         return mixup(images, targets, low, self.settings.mixup, rng)

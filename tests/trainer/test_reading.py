@@ -1,10 +1,14 @@
-"""Tables of answers and evaluation data, as people have them."""
+"""Run folders, tables of answers and evaluation data, as people have them."""
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from labelsieve.client import scan
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError
-from labelsieve.trainer.data.examples import evaluation_examples, training_examples
+from labelsieve.trainer.data.reading import evaluation_examples, training_examples
 from tests.support.pictures import picture
 
 CLEAN = "image,label,answer\na.png,red,no\nb.png,blue,yes\na.png,green,yes\nc.png,red,\n"
@@ -23,6 +27,41 @@ def read(tmp_path):
     return read
 
 
+def still_possible(examples):
+    labels, possible = np.array(examples.classes.labels), examples.verdicts.possible
+    rows = possible(np.arange(len(examples.labels)))
+    return {image: set(labels[row]) for image, row in zip(examples.dataset.ids, rows, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("later", "left"),
+    [
+        ("b.png,blue,no", {"red", "green"}),
+        ("b.png,red,yes", {"red"}),
+        ("b.png,blue,unsure", {"red", "green", "blue"}),
+        ("b.png,blue,no\nb.png,red,no\nb.png,green,no", None),
+    ],
+)
+def test_a_later_answer_replaces_a_yes(read, later, left):
+    examples = read(CLEAN + later)
+    assert still_possible(examples).get("b.png") == left
+    assert ("b.png" in examples.skipped) == (left is None)
+
+
+def test_a_run_gives_each_of_two_rows_with_one_path_its_own_image(tiny_server, tmp_path):
+    images = [b"broken", picture("red", 1), picture("blue", 2)]
+    cells = [{"bytes": image, "path": "image.png"} for image in images]
+    table = pa.table({"image": cells, "label": ["red", "red", "blue"]})
+    pq.write_table(table, tmp_path / "data.parquet")
+    scan(tmp_path / "data.parquet", out=tmp_path / "run", server=tiny_server)
+    spec = JobSpec(method="srr", data=str(tmp_path / "run"), output="x")
+    dataset = training_examples(spec, [str(tmp_path)]).dataset
+    assert dataset.ids[0] == dataset.ids[1]
+    assert list(dataset.read([0, 1])) == images[1:]
+    with pytest.raises(InputError, match="outside this server's data roots"):
+        list(training_examples(spec, [str(tmp_path / "run")]).dataset.read([0]))
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
@@ -39,14 +78,11 @@ def read(tmp_path):
 )
 def test_several_rows_an_image_become_one_row_with_its_answers(read, text, encoding):
     examples = read(text, encoding)
-    ids, labels, answers = examples.dataset.ids, examples.classes.labels, examples.answers
-    found = zip(answers.rows, answers.labels, answers.yes, strict=True)
-    assert ids == ["a.png", "b.png", "c.png"]
-    assert [(ids[row], labels[label], yes) for row, label, yes in found] == [
-        ("a.png", "red", False),
-        ("b.png", "blue", True),
-        ("a.png", "green", True),
-    ]
+    assert still_possible(examples) == {
+        "a.png": {"green"},
+        "b.png": {"blue"},
+        "c.png": {"red", "green", "blue"},
+    }
     assert list(examples.dataset.read([2])) == [picture("red", 2)]
     assert (examples.labels == -1).all()
 
@@ -87,11 +123,7 @@ def test_evaluation_labels_are_matched_to_the_models_classes(read, tmp_path):
 
 def test_a_typed_correction_is_a_yes(read):
     examples = read("id,question_label,answer,correct_label\na.png,red,no,Blue\nb.png,blue,no,\n")
-    answers = examples.answers
-    assert (answers.rows[answers.yes], examples.classes.labels[answers.labels[answers.yes][0]]) == (
-        0,
-        "blue",
-    )
+    assert still_possible(examples) == {"a.png": {"blue"}, "b.png": {"red"}}
 
 
 def test_without_a_test_split_the_validation_split_is_measured_on(read, tmp_path):
