@@ -19,7 +19,7 @@ from benchmarks.speed import clients, material, stock
 from labelsieve.encoders.loading import choose_device
 from tests.support.processes import labelsieve, serving
 
-CLIP, VERIFIER, JPEG = "ViT-B/32", "SigLIP 2", "JPEG 500x375"
+CLIP, VERIFIERS, JPEG = "ViT-B/32", ("SigLIP 2", "DINOv2"), "JPEG 500x375"
 PARTS = ("scan", "embed", "single", "models", "files")
 ON_GPU = choose_device("auto") == "cuda"
 # Enough images for some seconds of work, as (the stock loop's, ours).
@@ -28,7 +28,8 @@ COUNTS = {
     (CLIP, "PNG 32x32"): (23_040, 60_000) if ON_GPU else (128, 800),
     (CLIP, "JPEG 12 MP"): (720, 1_440) if ON_GPU else (24, 96),
     ("RN50", JPEG): (23_040, 40_000) if ON_GPU else (96, 256),
-    (VERIFIER, JPEG): (23_040, 40_000) if ON_GPU else (48, 160),
+    ("SigLIP 2", JPEG): (23_040, 40_000) if ON_GPU else (48, 160),
+    ("DINOv2", JPEG): (23_040, 40_000) if ON_GPU else (96, 256),
     ("BLIP", JPEG): (11_520, 11_520) if ON_GPU else (12, 48),
 }
 CLIENT_PROCESSES = 4 if ON_GPU else 1
@@ -61,15 +62,16 @@ class Bench:
         else:
             source, kind, count = [self.images(JPEG)[0].parents[1]], JPEG, len(self.images(JPEG))
         alone = self.stock(CLIP, kind)
-        both = 1 / (1 / alone + 1 / self.stock(VERIFIER, kind))
+        together = 1 / sum(1 / self.stock(title, kind) for title in (CLIP, *VERIFIERS))
+        verifiers = ",".join(map(self.model, VERIFIERS))
         few = self.folder / "few"
         material.write_images(few, "PNG 32x32", 16)
-        first = self._scan([few], self.model(VERIFIER))
+        first = self._scan([few], verifiers)
         row(f"`scan`, CLIP alone, {kind}", alone, count / self._scan(source, "none"))
-        default = count / self._scan(source, self.model(VERIFIER))
-        row(f"`scan`, both models, {kind}; the stock loop runs both", both, default)
+        default = count / self._scan(source, verifiers)
+        row(f"`scan`, three models, {kind}; the stock loop runs all", together, default)
         row("The same; the stock loop runs CLIP alone", alone, default)
-        print(f"| A first `scan` of 16 images, which prepares both models | | {first:.0f} s | |")
+        print(f"| A first `scan` of 16 images, which prepares the models | | {first:.0f} s | |")
 
     def embed(self, title: str = CLIP, kind: str = JPEG) -> None:
         """From files, through gRPC to a separate server, to embeddings."""
@@ -94,8 +96,8 @@ class Bench:
         print(f"| 64 such clients: {crowd / rate:.1f}× one's rate | | {crowd:,.1f} | |", flush=True)
 
     def models(self) -> None:
-        """The other encoders."""
-        for title in list(material.MODELS)[1:]:
+        """The other encoders that ClipScoring can serve."""
+        for title in ("RN50", "SigLIP 2", "BLIP"):
             self.embed(title)
 
     def files(self) -> None:

@@ -15,13 +15,13 @@ from benchmarks import data
 from benchmarks.quality import cases
 from benchmarks.quality.methods import as_scanned
 from labelsieve.artifacts.cache import Cache
-from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.domain.evidence import Evidence
 from labelsieve.pipeline.embedding import embed_images
 from labelsieve.remote.models import RemoteClip, RemoteModel, RemoteSimilarity
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
-from labelsieve.trainer.beliefs import Beliefs, classify
-from labelsieve.trainer.head import fit_head
+from labelsieve.trainer.data.soft_labels import SoftLabels, classify
+from labelsieve.trainer.recipes.head import fit_head
 
 CLIP, VERIFIER = "vit-b-32", "siglip2"
 SEEDS = 3
@@ -40,9 +40,9 @@ def figures(evidence: Evidence, truth: NDArray, test: NDArray, test_truth: NDArr
     )
     if not len(test):
         return [100 * left, np.nan]
-    beliefs = Beliefs.from_posterior(posterior, len(evidence.classes))
-    witness, weights = fit_head(clip, evidence.keys, beliefs)
-    predicted, _ = classify(witness.classifier(weights, clip.classes), test)
+    soft_labels = SoftLabels.from_posterior(posterior, len(evidence.classes))
+    head = fit_head(clip.embeddings, clip.prompts, soft_labels, evidence.keys)
+    predicted, _ = classify(head, test)
     return [100 * left, 100 * np.mean(predicted == test_truth)]
 
 
@@ -61,7 +61,7 @@ def compare(folder: Path, name: str, models: dict[str, RemoteModel], cache: Cach
         evidence, truth = cases.draw(folder, setting, seed, tuple(models))
         drawn = train.take(np.array([place[key] for key in evidence.keys]))
         ours = [served(model, drawn, cache) for model in models.values()]
-        views = [ModelView(v.classes, v.rows, e) for v, e in zip(evidence.views, ours, strict=True)]
+        views = [replace(v, embeddings=e) for v, e in zip(evidence.views, ours, strict=True)]
         results.append(
             figures(evidence, truth, their_test, test.truth)
             + figures(replace(evidence, views=tuple(views)), truth, our_test, test.truth)
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--alone", nargs="*", default=data.SETS, help="sets for CLIP alone")
     parser.add_argument("--both", nargs="*", default=["cifar10n", "steel"], help="for both models")
-    options, settings = parser.parse_args(), Settings()
+    options, settings = parser.parse_args(), Settings(verifier=VERIFIER)
     print("| Set | Models | Cosine, mean / least | Wrong labels left | Tuned accuracy |")
     print("| --- | --- | --- | --- | --- |")
     with connect(settings, ["clip", "similarity"]) as to, Cache(settings.cache) as cache:

@@ -17,6 +17,7 @@ MODELS = {
     "RN50": "RN50-quickgelu:openai",
     "SigLIP 2": "ViT-B-16-SigLIP2:webli",
     "BLIP": "blip",
+    "DINOv2": "facebook/dinov2-small",
 }
 
 
@@ -48,9 +49,14 @@ def _write(files: list[Path], size: tuple[int, int], seed: int) -> None:
 def write_random_model(folder: Path, title: str) -> str:
     """The architecture of a model of `MODELS`, with random weights."""
     import open_clip
+    import transformers
 
     from tests.support.models import write_blip, write_open_clip
 
+    if title == "DINOv2":
+        config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+        transformers.Dinov2Model(config).save_pretrained(folder)
+        return str(folder)
     if title == "BLIP":
         vision = {"initializer_range": 0.02}
         return write_blip(folder, vision=vision, text={"num_attention_heads": 12}, dimensions=256)

@@ -9,7 +9,10 @@ from pathlib import Path
 import joblib
 import open_clip
 import torch
+import transformers
 from PIL import Image
+
+from labelsieve.encoders.dino_towers import SIDE, pool
 
 
 class _Files(torch.utils.data.Dataset):
@@ -45,9 +48,11 @@ def images_per_second(model: str, files: list[Path]) -> float:
 
 
 def _load(name: str, device: str) -> tuple[Callable, Callable]:
+    if "dinov2" in Path(name).name.lower():
+        dino = transformers.Dinov2Model.from_pretrained(name).to(device).eval()
+        transform = open_clip.image_transform(SIDE, False, open_clip.constants.IMAGENET_MEAN)
+        return lambda pixels: pool(dino(pixels).last_hidden_state), transform
     if Path(name, "config.json").exists():
-        import transformers
-
         blip = transformers.BlipForImageTextRetrieval.from_pretrained(name).to(device).eval()
         processor = transformers.BlipImageProcessor.from_pretrained(name)
         return (
