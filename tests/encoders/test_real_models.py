@@ -32,6 +32,14 @@ def test_siglip_2_tells_a_temple_from_a_flower(call):
     assert scores[:2].min() > 0.01 > 100 * scores[2:].max()
 
 
+def test_dinov2_finds_the_photograph_that_a_region_is_from(call):
+    verifier = call("similarity", verifier="dinov2")
+    wholes, _ = verifier.embed_images(IMAGES)
+    parts, _ = verifier.embed_images(IMAGES, regions=[(0.1, 0.1, 0.7, 0.9)] * 2)
+    cosines = parts.astype(np.float32) @ wholes.T
+    assert cosines.diagonal().min() > 0.6 > 0.4 > np.fliplr(cosines).diagonal().max()
+
+
 def test_blip_tells_a_temple_from_a_flower():
     try:
         blip = load_model("blip")

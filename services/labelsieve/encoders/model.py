@@ -114,7 +114,7 @@ class ServedModel:
         """
         if not self._device:
             wanted = self._settings.device
-            device = wanted if wanted != "auto" else "cuda" if gpu_description() else "cpu"
+            device: str = wanted if wanted != "auto" else "cuda" if gpu_description() else "cpu"
             if not read_card(self._folder(device)):
                 from labelsieve.encoders.loading import choose_device
 

@@ -10,6 +10,7 @@ from labelsieve.encoders.embedder import Active, Embedder
 from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Picture
 from labelsieve.rpc.batching import Policy
+from labelsieve.rpc.calls import reserve
 
 Scores = NDArray[np.float32]
 _TEXTS_AN_ITEM = 256  # So that no batch is long enough to look hung.
@@ -26,6 +27,7 @@ class Pairs(NamedTuple):
 
 def cosines(embedder: Embedder, pairs: Pairs, active: Active) -> tuple[Scores, list[str]]:
     """Each pair's cosine, -1 to 1, and each file's error or ""."""
+    reserve(4 * len(pairs.files) * len(pairs.texts))
     images, errors = embedder.images(pairs.files, active)
     texts, _ = embedder.texts(pairs.texts, active)
     return (images @ texts.T)[pairs.image, pairs.text], errors
