@@ -35,12 +35,19 @@ def item(number: int) -> tuple[bytes, str]:
     return image, colour
 
 
+def tiny_environment(folder: Path) -> dict[str, object]:
+    """The settings of a server with the tiny models, whose files are all in `folder`."""
+    return {
+        **{f"LABELSIEVE_{name}": folder / name for name in ("CACHE", "STORE", "JOBS")},
+        "LABELSIEVE_MODEL": tiny_clip(folder / "clip"),
+        "LABELSIEVE_VERIFIER": tiny_siglip(folder / "verifier"),
+    }
+
+
 def main(items: int = 100_000) -> None:
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as pool:
         folder, port = Path(scratch), free_port()
-        env = {f"LABELSIEVE_{name}": folder / name for name in ("CACHE", "STORE", "JOBS")}
-        env["LABELSIEVE_MODEL"] = tiny_clip(folder / "clip")
-        env["LABELSIEVE_VERIFIER"] = tiny_siglip(folder / "verifier")
+        env = tiny_environment(folder)
         server = ServerProcess("all", folder / "log", env=env, port=port)
         megabytes, results, failed, started = [], 0, 0, time.perf_counter()
         try:

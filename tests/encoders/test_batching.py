@@ -54,15 +54,23 @@ def test_calls_that_wait_together_share_batches(gated):
 
 
 def test_a_full_queue_sheds_and_recovers(gated):
-    held = gated(batch=4, capacity=3, capacity_bytes=100)
-    queued = held.queue([1, 2], size=90)
-    for items, size in ([3, 4], 0), ([3], 11):
-        with pytest.raises(OverloadedError):
-            held.batcher.run(items, waiting, size=size)
+    held = gated(batch=4, capacity=4)
+    queued = [held.queue([1, 2]), held.queue([3])]
+    with pytest.raises(OverloadedError):
+        held.batcher.run([4, 5], waiting)
     held.gate.set()
-    assert queued.result() == [2, 4]
-    assert held.batcher.run(range(9), waiting, size=999) == list(range(0, 18, 2))
+    assert [future.result() for future in queued] == [[2, 4], [6]]
+    assert held.batcher.run(range(9), waiting) == list(range(0, 18, 2))
     assert held.depth() == 0
+
+
+def test_a_long_call_neither_shuts_out_a_short_one_nor_holds_it_up(gated):
+    held = gated(batch=2, capacity=10)
+    long, short = held.queue(range(1000)), held.queue(["short"])
+    held.gate.set()
+    assert long.result() == list(range(0, 2000, 2))
+    assert short.result() == ["shortshort"]
+    assert any("short" in batch for batch in held.batches[:12])
 
 
 def test_work_whose_caller_has_gone_is_dropped(gated):

@@ -1,6 +1,7 @@
 """LabelQuality, called through the Python client, bare stubs and grpcurl."""
 
 import base64
+import functools
 import json
 import shutil
 import subprocess
@@ -8,10 +9,12 @@ import threading
 
 import grpc
 import pytest
+from prometheus_client import REGISTRY, Histogram
 
 from labelsieve import errors
 from labelsieve.client import Client, scan
 from labelsieve.limits import LIMITS
+from labelsieve.rpc.metrics import STAGE_SECONDS
 from labelsieve.v1 import common_pb2, quality_pb2_grpc
 from labelsieve.v1 import quality_pb2 as pb
 from tests.support.pictures import labelled_pictures, picture
@@ -108,11 +111,55 @@ def test_a_client_without_an_address_runs_its_own_services(audit, tiny_env, monk
         ({"tuned_model": "absent"}, "NOT_FOUND", "absent"),
     ],
 )
-def test_a_request_that_makes_no_sense_is_told_why(stub, fields, code, cause):
+def test_a_request_that_makes_no_sense_is_told_why(stub, tiny_settings, fields, code, cause):
     with pytest.raises(grpc.RpcError) as failure:
         stub.ScoreLabels(pb.ScoreLabelsRequest(**fields))
     assert failure.value.code().name == code
     assert cause in failure.value.details()
+    assert tiny_settings.store not in failure.value.details()
+
+
+def test_a_large_call_is_scored_as_its_items_are_alone(stub):
+    images = [IMAGES[0], IMAGES[40], b"junk", IMAGES[80]]
+
+    def scores(size):
+        items = [
+            {"id": str(n), "label": "red", "image": image.ljust(size, b"\0")}
+            for n, image in enumerate(images)
+        ]
+        return stub.ScoreLabels(pb.ScoreLabelsRequest(classes=COLOURS, items=items)).scores
+
+    for large, small in zip(scores(7 << 20), scores(0), strict=True):
+        assert (large.id, bool(large.error)) == (small.id, bool(small.error))
+        assert large.quality == pytest.approx(small.quality, abs=0.01)
+
+
+def test_the_models_stop_working_for_a_caller_who_has_gone(stub, tiny_server, monkeypatch):
+    entered, gate, embedded = threading.Event(), threading.Event(), []
+
+    def stalling(self, service, stage):
+        if stage == "text":
+            embedded.append(stage)
+            entered.set()
+            gate.wait()
+        return labels(self, service, stage)
+
+    def cancelled():
+        names = {"service": "ClipScoring", "method": "EmbedClasses", "code": "CANCELLED"}
+        return REGISTRY.get_sample_value("labelsieve_calls_total", names) or 0
+
+    labels, before = Histogram.labels, cancelled()
+    monkeypatch.setattr(STAGE_SECONDS, "labels", functools.partial(stalling, STAGE_SECONDS))
+    classes = {"classes": [{"label": f"kind {n}"} for n in range(2000)]}
+    call = stub.ScoreLabels.future(pb.ScoreLabelsRequest(classes=classes))
+    try:
+        assert entered.wait(120)
+        call.cancel()
+        wait_for(lambda: cancelled() > before, "the inner call to end")
+    finally:
+        gate.set()
+    stub.ScoreLabels(pb.ScoreLabelsRequest(classes={"classes": classes["classes"][:2]}))
+    assert len(embedded) <= 3  # The batch under way, and one a model for the second call.
 
 
 def test_an_empty_audit_is_bad_input(stub):

@@ -1,8 +1,7 @@
 """What every service gets from the server and the connection, shown on a stand-in service."""
 
-import threading
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import grpc
 import pytest
@@ -10,13 +9,12 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labelsieve import errors
 from labelsieve.limits import LIMITS
-from labelsieve.rpc.connection import Connection
 from labelsieve.rpc.passthrough import PassThrough
 from labelsieve.rpc.server import Server
-from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings
 from labelsieve.v1 import quality_pb2 as pb
 from labelsieve.v1 import quality_pb2_grpc
+from tests.rpc.scripted import Scripted
 from tests.support.processes import wait_for
 
 KINDS = [
@@ -25,47 +23,6 @@ KINDS = [
     if isinstance(kind, type) and issubclass(kind, errors.LabelsieveError)
     if kind not in (errors.UnavailableError, errors.OverloadedError)
 ]
-
-
-class Scripted(Service):
-    """Raises the next of `failures`, if any, and otherwise echoes once `gate` is open."""
-
-    descriptor = pb.DESCRIPTOR.services_by_name["LabelQuality"]
-
-    def __init__(self, *failures):
-        self.failures, self.alive, self.entered = list(failures), True, []
-        self.gate = threading.Event()
-        self.gate.set()
-
-    def ScoreLabels(self, request, context):
-        if self.failures:
-            raise self.failures.pop(0)
-        self.entered.append(context)
-        self.gate.wait()
-        return pb.ScoreLabelsResponse(notes=[request.profile])
-
-    def AuditDataset(self, requests, context):
-        for request in requests:
-            yield pb.AuditDatasetResponse(overview={"notes": [request.save_profile]})
-
-    def healthy(self):
-        return self.alive
-
-
-@pytest.fixture
-def start():
-    """Starts a server, and gives it with a connection to it and a stub."""
-    with ExitStack() as stack:
-
-        def start(service, port=0):
-            server = Server([service], Settings(port=port))
-            connection = Connection(f"127.0.0.1:{server.listen()}", Settings())
-            server.start()
-            stack.callback(server.stop)
-            stack.callback(connection.close)
-            return server, connection, quality_pb2_grpc.LabelQualityStub(connection.channel)
-
-        yield start
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -186,3 +143,32 @@ def test_an_unexpected_exception_is_internal(start):
     with pytest.raises(grpc.RpcError) as failure:
         stub.ScoreLabels(pb.ScoreLabelsRequest())
     assert failure.value.code() == grpc.StatusCode.INTERNAL
+
+
+@pytest.mark.parametrize(
+    ("error", "shown"),
+    [
+        (errors.NotFoundError("no profile at s3://bucket/my store/profiles/a"), "at …/profiles/a"),
+        (errors.AlreadyExistsError("/srv/my jobs/1f/job.json exists"), "…/1f/job.json exists"),
+        (errors.PreconditionError("bucket/my store/models/a is damaged"), "…/models/a is damaged"),
+        (
+            errors.InputError("/srv/models/blip has no label '/m/cat'"),
+            "…/blip has no label '/m/cat'",
+        ),
+        (PermissionError(13, "Permission denied", "/srv/weights/a.bin"), "denied: '…/a.bin'"),
+    ],
+)
+def test_only_the_private_socket_is_told_the_server_s_paths(error, shown):
+    settings = Settings(port=0, store="s3://bucket/my store", jobs="/srv/my jobs")
+    server, told = Server([Scripted(error, error)], settings), []
+    with tempfile.TemporaryDirectory() as folder:
+        server.listen_privately(socket := f"unix:{folder}/socket")
+        addresses = f"127.0.0.1:{server.listen()}", socket
+        server.start()
+        for address in addresses:
+            with grpc.insecure_channel(address) as channel:
+                stub = quality_pb2_grpc.LabelQualityStub(channel)
+                told.append(stub.ScoreLabels.future(pb.ScoreLabelsRequest()).details())
+        server.stop()
+    assert told[0].endswith(shown) and "srv" not in told[0] and "bucket" not in told[0]
+    assert told[1].endswith(str(error))

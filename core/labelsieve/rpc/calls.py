@@ -1,5 +1,6 @@
 """The call being served: the memory that it holds, and how long it waits for its caller."""
 
+import ctypes
 import threading
 import time
 from collections.abc import Iterator
@@ -23,6 +24,9 @@ _SLOW_LINK = 64 << 10
 _TRICKLE = 4 << 10
 """The bytes a second below which a call loses its slot on a full server."""
 _TURN_SECONDS = 2
+_TRIM_BYTES = 32 << 20
+# glibc keeps what a thread has freed for that thread, so each large message would add to the last.
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 current: ContextVar["Call | None"] = ContextVar("call", default=None)
 
@@ -126,6 +130,7 @@ class Call:
             message = self._await(arriving)
         if message is None:
             raise InputError("the call has no request")
+        self._count(len(message))
         self.hold(len(message))
         return message
 
@@ -152,6 +157,11 @@ class Call:
         finally:
             timer.cancel()
             self._waited += time.monotonic() - started
+
+    def release_memory(self) -> None:
+        """Give the system back what a large call has freed."""
+        if self._moved > _TRIM_BYTES:
+            _trim(0)
 
     def _patience(self) -> float:
         return self._settings.idle_seconds + self._largest / _SLOW_LINK

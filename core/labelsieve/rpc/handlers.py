@@ -84,6 +84,7 @@ class Handlers:
             log.exception("%s failed", method.full_name)
             failure = LabelsieveError(f"{method.name} failed in the server: {error}")
         finally:
+            call.release_memory()
             self._record(method, time.perf_counter() - started, failure)
         if failure:
             # Only a command on this machine, and the server itself, can reach its private socket.

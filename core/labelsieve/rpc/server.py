@@ -100,6 +100,7 @@ class Server:
         A warm-up cannot be interrupted. One that is unfinished is left behind in its thread.
         """
         done, failures = done or threading.Event(), []
+        signals: list[int] = []
 
         def warm_up() -> None:
             try:
@@ -109,10 +110,11 @@ class Server:
                 done.set()
 
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: done.set())
+            signal.signal(number, lambda number, _: signals.append(number))
         self.start()
         threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
-        done.wait()
+        while not (signals or done.wait(0.1)):
+            pass  # A signal that reaches another thread does not end this one's wait.
         failed = failures.copy()  # The stop itself may make a warm-up fail.
         self.stop(self._settings.drain_seconds if self._warm else 0)
         if failed:

@@ -17,6 +17,7 @@ from labelsieve.limits import check_limit
 from labelsieve.pipeline import score
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
+from labelsieve.pipeline.embedding import batches
 from labelsieve.quality.spool import check_item, spool
 from labelsieve.remote.connections import Connections
 from labelsieve.rpc.calls import reserve
@@ -91,12 +92,16 @@ class QualityServicer(Service):
             case _:
                 raise InputError("name what to score against: profile, tuned_model or classes")
         reserve(len(basis.classes) * _CLASS_BYTES)
-        ids, labels = [item.id for item in request.items], [item.label for item in request.items]
-        images = [item.image for item in request.items]
-        posterior, scored, errors = score.score(backends, basis, images, labels)
-        scores = _blank_scores(ids, labels, errors)
-        if posterior:
-            _fill(scores, scored, posterior, basis.classes)
+        scores, images = [], enumerate(item.image for item in request.items)
+        # A part at a time, because an image is copied several times on its way to each model.
+        for part in batches(images, len(request.items)):
+            items = [request.items[row] for row, _ in part]
+            ids, labels = [item.id for item in items], [item.label for item in items]
+            posterior, scored, errors = score.score(backends, basis, [im for _, im in part], labels)
+            entries = _blank_scores(ids, labels, errors)
+            if posterior:
+                _fill(entries, scored, posterior, basis.classes)
+            scores += entries
         return pb.ScoreLabelsResponse(scores=scores, notes=basis.notes)
 
     def close(self) -> None:
