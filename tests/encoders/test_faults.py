@@ -50,7 +50,8 @@ class Faulty:
 
     def green(self, name=""):
         health = health_pb2_grpc.HealthStub(self.connection.channel)
-        answer = health.Check(health_pb2.HealthCheckRequest(service=name), 120, wait_for_ready=True)
+        request = health_pb2.HealthCheckRequest(service=name)
+        answer = health.Check(request, timeout=120, wait_for_ready=True)
         return answer.status == answer.SERVING
 
     def metric(self, name):
