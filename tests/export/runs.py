@@ -1,8 +1,11 @@
 """The run folder of a scan whose verdicts the caller chooses."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from labelsieve.artifacts.answers import Action, Answer, AnswerLog, key_text, read_answers
+from labelsieve.artifacts.relocation import relative_paths
 from labelsieve.artifacts.run import Run, write_evidence, write_findings
 from labelsieve.artifacts.run_folder import claim
 from labelsieve.datasets.classes import resolve_classes
@@ -10,6 +13,11 @@ from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evidence import Evidence, Findings, Overview, Posterior, Segment
 from labelsieve.domain.items import content_key
 from tests.support.files import images_of, opened
+
+
+def content(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def write_run(folder, data, noisy=None, answers=()):
@@ -46,6 +54,7 @@ def write_run(folder, data, noisy=None, answers=()):
     run = Run(
         dataset.source, dataset.ids, dataset.labels, dataset.splits, errors, evidence, findings
     )
+    run = replace(run, relative_paths=relative_paths(dataset.source, folder))
     write_evidence(run, folder)
     write_findings(run, folder)
     return folder

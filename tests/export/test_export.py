@@ -10,6 +10,7 @@ import pytest
 from labelsieve.client.exporting import export
 from labelsieve.errors import InputError, LabelsieveError
 from labelsieve.export import writing
+from tests.export.runs import content
 from tests.support.files import (
     images_of,
     label_studio_task,
@@ -21,11 +22,6 @@ from tests.support.files import (
     write_pictures,
 )
 from tests.support.processes import labelsieve
-
-
-def content(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def origins(folder, paths):
@@ -42,11 +38,6 @@ def record(path):
 @pytest.fixture
 def data(tmp_path):
     return write_pictures(tmp_path / "data", "a.png", "b.png", "c.png")
-
-
-@pytest.fixture
-def pets(tmp_path):
-    return write_pictures(tmp_path / "pets", "cat/1.png", "cat/2.png", "dog/1.png")
 
 
 def test_class_folders_from_the_command_line(tmp_path, scanned):
@@ -240,7 +231,7 @@ def test_edits_since_the_scan_are_respected(data, scanned):
     write(data / "a.png", picture("another"))
     done = export(run, data / "b.csv")
     assert opened(done.path).labels == ["cat", "dog", "emu", "cat"]
-    assert "2 corrections were not made" in done.notes[1]
+    assert "2 corrections were not made, 0 of them a person's" in done.notes[1]
 
 
 def test_the_originals_are_never_written_to(tmp_path, pets, scanned):
@@ -286,7 +277,7 @@ def test_a_full_disk_leaves_the_earlier_export(tmp_path, pets, scanned, monkeypa
         with pytest.raises(LabelsieveError, match="No space left"):
             export(run, tmp_path / to, overwrite=True)
     assert content(tmp_path / "out") == before
-    assert not (tmp_path / "new").exists()
+    assert {path.name for path in tmp_path.iterdir()} == {"pets", "run", "out"}
 
 
 def test_refusals(tmp_path, pets, scanned):

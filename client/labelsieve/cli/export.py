@@ -1,6 +1,8 @@
 """`labelsieve export`."""
 
 import math
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -47,6 +49,7 @@ def export(
     from labelsieve.client import exporting
     from labelsieve.datasets.storage import printable
 
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clean up.
     with console.stages() as stage:
         done = exporting.export(
             run,

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from labelsieve.artifacts.answers import AnswerLog, dormant_notes, read_answers
 from labelsieve.artifacts.cache import Cache
+from labelsieve.artifacts.relocation import relative_paths
 from labelsieve.artifacts.run_folder import claim
 from labelsieve.artifacts.scores import score_table
 from labelsieve.artifacts.summary import Summary, summarize
@@ -86,6 +87,7 @@ def scan(
     run = replace(run, notes=run.notes + notes)
     stage("Writing the results", None)
     if folder:
+        run = replace(run, relative_paths=relative_paths(run.source, folder))
         return ScanResult(*publish(run, folder, dataset=dataset))
     scores = score_table(run)
     return ScanResult(scores, summarize(run, scores))

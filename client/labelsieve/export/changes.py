@@ -1,9 +1,11 @@
 """The decisions on a run's rows, carried over to the data set as it is now."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Changes, Dataset
@@ -17,7 +19,7 @@ from labelsieve.pipeline.run_images import RunImages
 class Corrected:
     """A data set, and the changes to its labels."""
 
-    dataset: Dataset
+    images: RunImages
     changed: Changes
     record: pa.Table
     """One line for each change, in the order of `changed`."""
@@ -25,9 +27,24 @@ class Corrected:
     """Rows whose label is more likely wrong than right, but which only a person may change."""
     notes: list[str]
 
+    @property
+    def dataset(self) -> Dataset:
+        """The data set as it is now."""
+        return self.images.dataset
+
     def labels(self) -> list[str]:
         """The label of every row, as typed unless it has changed."""
         return [self.changed.get(row, label) for row, label in enumerate(self.dataset.labels)]
+
+    def gone(self) -> list[str]:
+        """The ids of the scanned rows that the data set no longer has."""
+        return [self.images.run.ids[row] for row in np.flatnonzero(self.images.source_rows < 0)]
+
+    def unreadable(self, rows: list[int]) -> list[int]:
+        """Those of these rows of the data set whose image the scan could read, and is lost."""
+        scanned = np.intersect1d(rows, self.images.source_rows[self.images.run.scored]).tolist()
+        found = zip(scanned, self.dataset.read(scanned), strict=True)
+        return [row for row, image in found if isinstance(image, InputError)]
 
 
 def correct(run: Run, *, min_confidence: float | None) -> Corrected:
@@ -60,8 +77,8 @@ def correct(run: Run, *, min_confidence: float | None) -> Corrected:
         }
     )
     kept = (decisions.labels == evidence.labels) & ~decisions.by_person
-    notes = _notes(images.changes(), len(wanted) - len(made))
-    return Corrected(dataset, changed, record, int((posterior.flagged & kept).sum()), notes)
+    notes = list(_notes(images, decisions.by_person[np.setdiff1d(wanted, made)]))
+    return Corrected(images, changed, record, int((posterior.flagged & kept).sum()), notes)
 
 
 def _without_images(run: Run) -> Dataset:
@@ -70,13 +87,15 @@ def _without_images(run: Run) -> Dataset:
     return Dataset(None, "", run.ids, run.labels, run.splits, lambda rows: (gone for _ in rows))
 
 
-def _notes(differences: str, skipped: int) -> list[str]:
-    notes = []
-    if differences:
-        notes.append(f"Rows differ from those scanned ({differences}): they are as they are now.")
-    if skipped:
-        notes.append(
-            f"{skipped:,} corrections were not made, as the image or its label has changed since "
-            "the scan. Scan into the same run folder to bring it up to date."
+def _notes(images: RunImages, skipped_by_person: NDArray[np.bool_]) -> Iterator[str]:
+    scanned, source = images.run.source, images.dataset.source
+    if scanned and source and scanned.data != source.data:
+        yield f"Read {source.data}, which is beside the run, in place of {scanned.data}."
+    if differences := images.changes():
+        yield f"Rows differ from those scanned ({differences}): they are as they are now."
+    if len(skipped_by_person):
+        yield (
+            f"{len(skipped_by_person):,} corrections were not made, {skipped_by_person.sum():,} of "
+            "them a person's, as the image or its label has changed since the scan. Scan into the "
+            "same run folder to bring it up to date."
         )
-    return notes

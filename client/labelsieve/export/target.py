@@ -1,21 +1,30 @@
-"""Where an export goes: never onto the originals, and in place only once it is whole."""
+"""Where an export goes: never onto the originals, and in place only once it is whole.
+
+It is made under a hidden name beside its place, never inside it, where a loader would take what a
+kill leaves behind for a class.
+"""
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
+from labelsieve import atomic
+from labelsieve.artifacts.relocation import EXPORT_MARKER, record_beside
 from labelsieve.artifacts.run_folder import is_run_folder
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.storage import is_remote, locate
 from labelsieve.errors import AlreadyExistsError, InputError, LabelsieveError
 
-MARKER = ".labelsieve-export"
-_INCIDENTAL = {MARKER, ".DS_Store", "Thumbs.db"}
+_INCIDENTAL = {EXPORT_MARKER, ".DS_Store", "Thumbs.db"}
 _STAGING = ".labelsieve-partial-"
+_WORKSPACE = f"{_STAGING}export-"
 
 
 @dataclass(frozen=True)
@@ -33,8 +42,7 @@ class Target:
     @property
     def record(self) -> Path:
         """The record of changes."""
-        prefix = self.path.name.removesuffix(".csv") + "." if self.is_file else ""
-        return self.folder / f"{prefix}changes.csv"
+        return record_beside(self.path) if self.is_file else self.path / "changes.csv"
 
     def existing(self) -> list[Path]:
         """What the export would replace."""
@@ -48,6 +56,11 @@ class Target:
         if self.path.exists() and self.path.is_dir() == self.is_file:
             kind = "a folder" if self.is_file else "a file"
             raise AlreadyExistsError(f"{self.path} is {kind}: choose another --to")
+        if not self.is_file and (self.path.is_mount() or self.path.resolve() == Path.cwd()):
+            raise InputError(
+                f"{self.path} is a mount point or the working directory, which cannot be replaced "
+                f"in one step: give --to a new folder in it, such as {self.path / 'fixed'}"
+            )
         existing = self.existing()
         self._check_originals(dataset, [path.resolve() for path in existing])
         if not existing:
@@ -77,32 +90,60 @@ class Target:
                 f"choose a --to outside {source}"
             )
 
+    def would_shrink(self, staging: Path) -> bool:
+        """Whether the folder has more files than the export that is to replace it."""
+        return len(_files(self.path)) > len(_files(staging))
+
     @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """A hidden folder whose content moves into `folder` if the block succeeds."""
-        is_new = not self.folder.exists()
+    def writing(self) -> Iterator[tuple[Path, Path]]:
+        """Hidden places for the export and its record, which take theirs if the block succeeds."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.folder, prefix=_STAGING) as name:
-                new, old = Path(name, "new"), Path(name, "old")
-                new.mkdir()
-                old.mkdir()
-                yield new
-                if not self.is_file:
-                    (new / MARKER).write_text(json.dumps(sorted(_files(new))))
-                    for path in self.existing():
-                        path.rename(old / path.name)
-                for path in new.iterdir():
-                    path.replace(self.folder / path.name)
+            with self._writing_file() if self.is_file else self._writing_folder() as places:
+                yield places
         except OSError as error:
             raise LabelsieveError(
-                f"cannot write to {self.folder} ({error.strerror or error}): "
-                "free some space, or choose another --to"
+                f"cannot write {self.path} ({error.strerror or error}): free some space, "
+                "or choose a --to in a folder that can be written to"
             ) from None
-        finally:
-            if is_new:
-                with suppress(OSError):
-                    self.folder.rmdir()  # Only if nothing was written.
+
+    @contextmanager
+    def _writing_file(self) -> Iterator[tuple[Path, Path]]:
+        with atomic.replacing(self.record) as record, atomic.replacing(self.path) as file:
+            yield file, record
+            atomic.sync(file)
+            self.record.unlink(missing_ok=True)  # A kill may leave no record, but no wrong one.
+
+    @contextmanager
+    def _writing_folder(self) -> Iterator[tuple[Path, Path]]:
+        """A rename replaces only an empty folder, so the earlier one steps aside first."""
+        path = self.path.resolve()
+        with _workspace(path.parent) as workspace:
+            new, old = workspace / "new", workspace / "old"
+            new.mkdir()
+            yield new, new / self.record.name
+            (new / EXPORT_MARKER).write_text(json.dumps(sorted(_files(new))))
+            try:
+                if path.exists():
+                    shutil.copymode(path, new)
+                    path.rename(old)
+                new.rename(path)
+            finally:
+                if old.exists() and new.exists():
+                    old.rename(path)
+
+
+@contextmanager
+def _workspace(parent: Path) -> Iterator[Path]:
+    """A hidden folder that is locked while in use. Those of killed exports are removed."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for other in parent.glob(f"{_WORKSPACE}*"):
+        with suppress(OSError), FileLock(other / "lock", blocking=False):
+            shutil.rmtree(other)
+    with (
+        tempfile.TemporaryDirectory(dir=parent, prefix=_WORKSPACE) as name,
+        FileLock(f"{name}/lock"),
+    ):
+        yield Path(name)
 
 
 def _files(folder: Path) -> set[str]:
@@ -118,7 +159,7 @@ def _files(folder: Path) -> set[str]:
 def _is_only_an_export(folder: Path) -> bool:
     """Whether every file in `folder` is one that the export there wrote, as its marker lists."""
     try:
-        return _files(folder) <= set(json.loads((folder / MARKER).read_text()))
+        return _files(folder) <= set(json.loads((folder / EXPORT_MARKER).read_text()))
     except (OSError, ValueError):
         return False
 

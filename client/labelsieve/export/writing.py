@@ -12,7 +12,7 @@ from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.image_files import suffix
 from labelsieve.datasets.storage import locate, printable
 from labelsieve.datasets.tables import write_csv
-from labelsieve.errors import InputError, listed
+from labelsieve.errors import InputError, PreconditionError, listed
 from labelsieve.export import converting
 from labelsieve.export.changes import correct
 from labelsieve.export.target import Target
@@ -50,25 +50,48 @@ def write_export(
     dataset = corrected.dataset
     target, conversion = _plan(dataset, to, form)
     target.check(dataset, overwrite=overwrite)
+    if target.existing():
+        _refuse_loss(target, corrected.gone())
     stage("Writing", None)
-    notes, record, rows = list(corrected.notes), corrected.record, len(dataset)
+    notes, record = list(corrected.notes), corrected.record
     name = to.name if target.is_file else _file_name(dataset, conversion)
-    with target.writing() as staging:
+    with target.writing() as (staging, staged_record):
+        place = staging if target.is_file else staging / name
         if conversion == "folders":
             written = converting.to_class_folders(corrected, run.evidence.classes, staging, stage)
         elif conversion:
-            written = converting.to_table(corrected, conversion, staging / name, stage)
+            written = converting.to_table(corrected, conversion, place, stage)
         else:
             assert dataset.rewrite
-            written = dataset.rewrite(corrected.changed, staging / name, stage)
+            written = dataset.rewrite(corrected.changed, place, stage)
         if (paths := written.paths) is not None:
             moved = pa.array([printable(paths[row]) for row in corrected.changed], pa.string())
             record = record.append_column("path", moved)
-            rows -= paths.count("")
-        write_csv(staging / target.record.name, record)
-    notes += [*_images_notes(dataset, paths, target.folder), *written.notes]
-    path = target.folder / name
+        write_csv(staged_record, record)
+        left_out = [row for row, path in enumerate(paths or ()) if not path]
+        if left_out and target.existing():
+            lost = left_out if target.would_shrink(staging) else corrected.unreadable(left_out)
+            _refuse_loss(target, [dataset.ids[row] for row in lost])
+    if left_out:
+        notes.append(
+            f"{len(left_out):,} images were not copied, as they cannot be read or lie outside the "
+            f"data set's folder: {listed([dataset.ids[row] for row in left_out])}."
+        )
+    if paths is None:
+        notes += _images_notes(dataset, target.folder)
+    notes += written.notes
+    path, rows = target.folder / name, len(dataset) - len(left_out)
     return Exported(path, target.record, record, rows, corrected.still_flagged, notes)
+
+
+def _refuse_loss(target: Target, ids: list[str]) -> None:
+    """The earlier export may be the only copy of what the data set has lost."""
+    if ids:
+        raise PreconditionError(
+            f"{target.path} is not replaced, as the data set has lost {len(ids):,} of its rows or "
+            f"images ({listed(ids)}): put them back or choose another --to. If they are meant to "
+            "go, take their rows out and scan again"
+        )
 
 
 def _plan(dataset: Dataset, to: Path, form: Form | None) -> tuple[Target, str | None]:
@@ -96,15 +119,8 @@ def _file_name(dataset: Dataset, conversion: str | None) -> str:
     return "labels.csv" if name.lower() == "changes.csv" else name
 
 
-def _images_notes(dataset: Dataset, paths: list[str] | None, folder: Path) -> list[str]:
-    """Names the images that were not copied, or says where a table's paths start from."""
-    if paths is not None:
-        lost = [name for name, path in zip(dataset.ids, paths, strict=True) if not path]
-        note = (
-            f"{len(lost):,} images were not copied, as they cannot be read or lie outside the "
-            f"data set's folder: {listed(lost)}."
-        )
-        return [note] if lost else []
+def _images_notes(dataset: Dataset, folder: Path) -> list[str]:
+    """A table holds paths as they were typed, which may not lead to the images from its place."""
     if not dataset.source or any(file.is_embedded for file in dataset.files):
         return []
     is_table = dataset.files and not dataset.is_folder

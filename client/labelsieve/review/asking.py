@@ -1,11 +1,11 @@
 """`ask`: writes the next questions as a CSV sheet, beside a folder with their images."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
+from labelsieve import atomic
 from labelsieve.artifacts.answers import Action, Answer, AnswerLog, dormant_notes, in_force
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.folders import RUN_MARKER
@@ -42,10 +42,8 @@ def write_sheet(run: Run, folder: Path, out: Path, count: int) -> tuple[int, lis
         "image": images,
         "key": [sheet_key(blank.key, blank.label) for blank in blanks],
     }
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".labelsieve-") as staging:
-        whole = Path(staging, "sheet")
-        write_csv(whole, pa.table({k: pa.array(v, pa.string()) for k, v in columns.items()}))
-        whole.replace(out)
+    with atomic.replacing(out) as staging:
+        write_csv(staging, pa.table({k: pa.array(v, pa.string()) for k, v in columns.items()}))
     return len(questions), notes + dormant_notes(earlier, run.evidence.keys, classes)
 
 

@@ -54,6 +54,10 @@ class Run:
     embedded: int = 0
     """How many embeddings the scan computed rather than found in the cache."""
     scan_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    relative_paths: dict[str, str] | None = None
+    """The paths of `source` from the folder that the scan wrote. Early runs lack them."""
+    folder: Path | None = None
+    """Where the run was loaded from."""
 
     @cached_property
     def scored(self) -> NDArray[np.int32]:
@@ -68,6 +72,7 @@ class Manifest(Header):
     format_version: int = 1
     scan_id: str
     source: Origin | None
+    relative_paths: dict[str, str] | None = None
     classes: ClassList
     models: list[ModelId]
     logit_scales: list[float]
@@ -92,7 +97,7 @@ def load_run(folder: Path) -> Run:
         try:
             tensors = load_file(folder / _EVIDENCE) | load_file(folder / _FINDINGS)
             rows = pq.ParquetFile(pa.BufferReader((folder / _ROWS).read_bytes())).read()
-            return _assemble(manifest, rows, tensors)
+            return dataclasses.replace(_assemble(manifest, rows, tensors), folder=folder.absolute())
         except PermissionError:
             raise
         except (OSError, KeyError, TypeError, SafetensorError, pa.ArrowException) as error:
@@ -122,6 +127,7 @@ def write_findings(run: Run, folder: Path) -> None:
     manifest = Manifest(
         scan_id=run.scan_id,
         source=run.source,
+        relative_paths=run.relative_paths,
         classes=run.evidence.classes,
         models=[view.model for view in views],
         logit_scales=[view.prompts.logit_scale for view in views],
@@ -149,6 +155,7 @@ def _assemble(manifest: Manifest, rows: pa.Table, tensors: Tensors) -> Run:
     answers, posterior = Annotations.answers(**part("answers")), Posterior(**part("posterior"))
     return Run(
         source=manifest.source,
+        relative_paths=manifest.relative_paths,
         ids=rows["id"].to_pylist(),
         labels=rows["label"].to_pylist(),
         splits=rows["split"].to_numpy(),

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from labelsieve import atomic
 from labelsieve.datasets.folders import RUN_MARKER
 from labelsieve.errors import InputError, LabelsieveError
 
@@ -69,8 +70,7 @@ def replacing(folder: Path) -> Iterator[Path]:
             try:
                 yield staging
                 for path in staging.iterdir():
-                    with path.open("rb+") as file:
-                        os.fsync(file.fileno())
+                    atomic.sync(path)
                 staging.rename(folder / _COMMITTED)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.artifacts.relocation import nearby_origins
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.reading import open_dataset
@@ -17,6 +19,7 @@ from labelsieve.errors import InputError, PreconditionError
 from labelsieve.images.decode import thumbnail
 
 _DECODED_AT_ONCE = 8
+_COMPARED = 20
 
 
 class RunImages:
@@ -32,7 +35,10 @@ class RunImages:
 
     @cached_property
     def dataset(self) -> Dataset:
-        """The source as it is now. Raises `PreconditionError` if it cannot be opened."""
+        """The source as it is now: beside the run if it came along, or else where it was scanned.
+
+        Raises `PreconditionError` if it cannot be opened.
+        """
         if self._dataset is not None:
             return self._dataset
         if self.run.source is None:
@@ -40,6 +46,11 @@ class RunImages:
                 "this run was made from data in memory, so its images cannot be read again: "
                 "save the data set to files and scan those into the same run folder"
             )
+        for origin in nearby_origins(self.run):
+            with suppress(InputError, OSError):
+                nearby = open_dataset(origin, roots=self._roots)
+                if RunImages(self.run, nearby)._is_the_same_data():
+                    return nearby
         try:
             return open_dataset(self.run.source, roots=self._roots)
         except (InputError, OSError) as error:
@@ -91,6 +102,12 @@ class RunImages:
         with ThreadPoolExecutor() as pool:
             while batch := list(islice(images, _DECODED_AT_ONCE)):
                 yield from pool.map(_thumbnail, batch, repeat(side))
+
+    def _is_the_same_data(self) -> bool:
+        """By a sample of the images, of which half must be there if the place is only a guess."""
+        rows = self.run.scored[:: max(1, len(self.run.scored) // _COMPARED)].tolist()
+        same = sum(isinstance(image, bytes) for image in self.read(rows))
+        return same >= (len(rows) / 2 if self.run.relative_paths is None else 1)
 
     def _is_as_scanned(self, row: int, image: bytes) -> bool:
         if row in self.run.errors:
