@@ -19,8 +19,11 @@ COPY --from=build /opt/venv /opt/venv
 # In a Pod, /tmp is the only place outside the volumes that can be written.
 ENV PATH=/opt/venv/bin:$PATH \
     HOME=/tmp \
-    HF_HUB_DISABLE_PROGRESS_BARS=1 \
-    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+    HF_HUB_DISABLE_PROGRESS_BARS=1
+# GKE mounts the driver there without telling the loader. nvJPEG's hardware decoder loads
+# libnvcuvid, which NVIDIA's container runtime mounts only for `video`.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 50051

@@ -9,7 +9,7 @@ spec:
     requests:
       storage: 20Gi
 ---
-# Downloaded weights and their ONNX exports. With these in place, nothing needs the internet.
+# Downloaded weights, their ONNX exports, and a standing trainer's cache of embeddings.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,6 +1,7 @@
 """A real Kubernetes control plane on loopback, without a kubelet."""
 
 import json
+import os
 import secrets
 import shutil
 import subprocess
@@ -22,6 +23,21 @@ CONTROLLERS = (
 def program(name):
     """The path of a program, without which the test is skipped."""
     return shutil.which(name) or pytest.skip(f"{name} is not on PATH: run .ci/tools")
+
+
+def site(folder, overlay, *components, settings=None, **more):
+    """An operator's kustomization: an overlay, components, and their own settings."""
+    kustomization = {
+        "resources": [os.path.relpath(DEPLOY / "overlays" / overlay, folder)],
+        "components": [os.path.relpath(DEPLOY / "components" / c, folder) for c in components],
+    }
+    if settings:
+        literals = [f"{name}={value}" for name, value in settings.items()]
+        more["configMapGenerator"] = [
+            {"name": "labelsieve", "behavior": "merge", "literals": literals}
+        ]
+    (folder / "kustomization.yaml").write_text(json.dumps(kustomization | more))
+    return folder
 
 
 def eventually(condition, what):
@@ -46,9 +62,7 @@ class Cluster:
 
     def __init__(self, folder, port, token):
         self.folder, self.port = folder, port
-        self.kubeconfig = self.write_kubeconfig(folder / "admin.json", token)
-
-    def write_kubeconfig(self, path, token):
+        self.kubeconfig = folder / "admin.json"
         server = {
             "server": f"https://127.0.0.1:{self.port}",
             "certificate-authority": str(self.folder / "apiserver.crt"),
@@ -60,8 +74,7 @@ class Cluster:
             "contexts": [{"name": "test", "context": context}],
             "current-context": "test",
         }
-        path.write_text(json.dumps(config))
-        return path
+        self.kubeconfig.write_text(json.dumps(config))
 
     def attempt(self, *args, body=None):
         return subprocess.run(

@@ -1,15 +1,16 @@
 """One control plane and one running install, which all of these tests share."""
 
-import json
-import os
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.deploy.cluster import DEPLOY, control_plane
+from tests.deploy.cluster import control_plane, site
+from tests.deploy.hub import hub_of
+from tests.deploy.image import Image
 from tests.deploy.install import Install
 from tests.deploy.node import Node
+from tests.support.models import tiny_dino
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,27 +27,43 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def applied(cluster, tmp_path_factory, tiny_clip, tiny_siglip):
-    """The cpu overlay, applied as an operator would: with their image and their settings."""
-    site = tmp_path_factory.mktemp("site")
-    settings = [
-        f"LABELSIEVE_MODEL={tiny_clip}",
-        f"LABELSIEVE_VERIFIER={tiny_siglip}",
-        'LABELSIEVE_OUTPUT_ROOTS=["s3://tuned/team"]',
-    ]
-    kustomization = {
-        "resources": [os.path.relpath(DEPLOY / "overlays/cpu", site)],
-        "components": [os.path.relpath(DEPLOY / "components/workbench", site)],
-        "images": [{"name": "labelsieve", "newName": "registry.example/labelsieve"}],
-        "configMapGenerator": [{"name": "labelsieve", "behavior": "merge", "literals": settings}],
+def hub(tiny_clip, tiny_siglip, tmp_path_factory):
+    """The address of a model hub that has the tiny models."""
+    dino = tiny_dino(tmp_path_factory.mktemp("dino"))
+    with hub_of(
+        {"tiny/clip": tiny_clip, "tiny/siglip": tiny_siglip, "tiny/dinov2": dino}
+    ) as address:
+        yield address
+
+
+@pytest.fixture(scope="package")
+def site_settings():
+    """What an operator sets to use that hub's models. One thread stands in for a CPU limit."""
+    return {
+        "LABELSIEVE_MODEL": "hf-hub:tiny/clip",
+        "LABELSIEVE_VERIFIER": "hf-hub:tiny/siglip",
+        "OMP_NUM_THREADS": "1",
     }
-    (site / "kustomization.yaml").write_text(json.dumps(kustomization))
-    cluster.apply("-k", site)
+
+
+@pytest.fixture(scope="package")
+def applied(cluster, hub, site_settings, tmp_path_factory):
+    """The cpu overlay with a trainer and a workbench, applied as an operator would."""
+    settings = site_settings | {
+        "HF_ENDPOINT": hub,
+        "LABELSIEVE_OUTPUT_ROOTS": '["s3://tuned/team"]',
+    }
+    images = [{"name": "labelsieve", "newName": "registry.example/labelsieve"}]
+    folder = tmp_path_factory.mktemp("site")
+    cluster.apply(
+        "-k", site(folder, "cpu", "trainer", "workbench", settings=settings, images=images)
+    )
     return cluster
 
 
 @pytest.fixture(scope="package")
 def install(applied, tmp_path_factory):
-    """That overlay's Pods, running."""
-    with closing(Node(applied, tmp_path_factory.mktemp("node"))) as node:
-        yield Install(node)
+    """That site's Pods, running."""
+    image = Image(tmp_path_factory.mktemp("image"))
+    with closing(Node(applied, tmp_path_factory.mktemp("node"), image)) as node:
+        yield Install(node).start()

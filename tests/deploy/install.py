@@ -1,18 +1,13 @@
-"""The Pods of the cpu overlay, running on a `Node`."""
+"""The Pods of an applied site, running on a `Node`."""
 
 from functools import cached_property
-from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from labelsieve.settings import Settings
+from tests.deploy.node import http_get
 
-REPLICAS = {"clip": 2, "similarity": 1, "screening": 1, "quality": 2, "controller": 1}
-
-
-def http_get(url):
-    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
-        return response.read().decode()
+COMPONENT = "app.kubernetes.io/component"
 
 
 def metrics_text(pod):
@@ -30,31 +25,46 @@ def metric(pod, name):
 
 
 class Install:
-    """`pods[component]` are the replicas. Commands run in the `workbench`."""
+    """`pods[component]` are the replicas, which `start` starts. Commands run in the `workbench`."""
 
     def __init__(self, node):
         self.node, self.cluster = node, node.cluster
-        (self.credentials_job,) = self._take("credentials")
+        (self.credentials_job,) = self._take("credentials", 1)
         assert self.credentials_job.start().finish() == 0, self.credentials_job.log.read_text()
-        self.pods = {name: self._take(name, count) for name, count in REPLICAS.items()}
-        (self.workbench,) = self._take("workbench")
+        specs = [deployment["spec"] for deployment in self.cluster.list("deployments")]
+        replicas = {s["selector"]["matchLabels"][COMPONENT]: s["replicas"] for s in specs}
+        self.pods = {name: self._take(name, count) for name, count in replicas.items()}
+        node.publish_names()
+        (self.workbench,) = self.pods.pop("workbench")
+        self.servers = [pod for pods in self.pods.values() for pod in pods]
         self.data = node.claim("datasets")
-        self.servers = [pod.start() for pods in self.pods.values() for pod in pods]
+
+    def start(self):
+        for pod in (self.workbench, *self.servers):
+            pod.start()
         for pod in self.servers:
             pod.wait_ready()
+        return self
+
+    def client(self):
+        """The settings, by name, with which this machine calls the front door."""
+        doors = ",".join(f"{pod.host}:{pod.port('grpc')}" for pod in self.pods["quality"])
+        return {
+            "server": f"ipv4:{doors}",
+            "token": self.workbench.env["LABELSIEVE_TOKEN"],
+            "tls_ca": str(self.workbench.mounts["/credentials"].source / "ca.crt"),
+            "tls_server_name": "localhost",
+        }
 
     def settings(self, **changes):
-        """The settings of a client that has the token and the authority's certificate."""
-        env = self.workbench.env
-        names = ("server", "token", "tls_ca", "tls_server_name")
-        return Settings(**{name: env[f"LABELSIEVE_{name.upper()}"] for name in names} | changes)
+        return Settings(**self.client() | changes)
 
     @cached_property
     def demo(self):
-        """The run folder that the example TuningJobs read."""
+        """The run folder that the example TuningJobs read, as the workbench names it."""
         self.workbench.exec("labelsieve", "demo", "--out", "demo")
-        return self.data / "demo"
+        return "demo"
 
-    def _take(self, component, count=1):
-        pending = self.node.pending(f"app.kubernetes.io/component={component}", count)
+    def _take(self, component, count):
+        pending = self.node.pending(f"{COMPONENT}={component}", count)
         return [self.node.take(manifest) for manifest in pending]

@@ -1,8 +1,7 @@
-"""Stands in for a kubelet: runs a Pod's own command and environment as a local process.
+"""Stands in for a kubelet: runs a Pod's own command, environment and mounts in an `Image`.
 
-Three things differ from a node. A mount is a folder, and paths are rewritten to it. A Pod has a
-loopback address of its own, and listens there instead of on all. A Service's DNS name is replaced
-by its Pods' addresses.
+Pods share this machine's network, so each has a loopback address of its own, and listens there
+instead of on all. A Service's name is in each Pod's /etc/hosts instead of in DNS.
 """
 
 import base64
@@ -10,13 +9,25 @@ import itertools
 import json
 import os
 import re
-import subprocess
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.deploy.cluster import eventually
-from tests.support.processes import COMMAND, wait_for
+from tests.deploy.image import RESOLVER, Mount
 
-SERVICE_ADDRESS = re.compile(r"dns:///(([a-z-]+)\.labelsieve\.svc):(\d+)")
 LONG_AGO = "2020-01-01T00:00:00Z"  # So that a Job does not wait out its back-off.
+ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+_ADDRESSES = itertools.count(1)
+
+
+def http_get(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
+        return response.read().decode()
 
 
 def expand(text, variables):
@@ -31,11 +42,12 @@ def expand(text, variables):
 class Node:
     """Holds the volumes, the addresses and the running Pods."""
 
-    def __init__(self, cluster, folder):
-        self.cluster, self.folder = cluster, folder
+    def __init__(self, cluster, folder, image):
+        self.cluster, self.folder, self.image = cluster, folder, image
         self.pods = []
         self._hosts = {}
-        self._numbers = itertools.count(1)
+        self.names = folder / "hosts"
+        self.names.touch()
 
     def claim(self, name):
         """The folder that a PersistentVolumeClaim is."""
@@ -47,14 +59,18 @@ class Node:
         name = manifest["metadata"]["name"]
         if name not in self._hosts:
             session = f"{os.getpid() // 250 % 250 + 1}.{os.getpid() % 250}"
-            self._hosts[name] = f"127.{session}.{next(self._numbers)}"
+            self._hosts[name] = f"127.{session}.{next(_ADDRESSES)}"
         return self._hosts[name]
 
-    def resolve(self, service, port):
-        """The gRPC target of the Pods that a Service selects."""
-        selector = self.cluster.get("service", service)["spec"]["selector"]
-        pods = self.cluster.list("pods", ",".join(f"{k}={v}" for k, v in selector.items()))
-        return "ipv4:" + ",".join(f"{self.host(pod)}:{port}" for pod in pods)
+    def publish_names(self):
+        """Give each Service's name the addresses of the Pods that it selects, as DNS would."""
+        pods, services = self.cluster.list("pods"), self.cluster.list("services")
+        lines = [f"{self.host(pod)} {pod['metadata']['name']}\n" for pod in pods] + [
+            f"{self.host(pod)} {service['metadata']['name']}.labelsieve.svc\n"
+            for service, pod in itertools.product(services, pods)
+            if service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+        ]
+        self.names.write_text(RESOLVER["hosts"] + "".join(lines))
 
     def pending(self, labels, count=1):
         """Waits for `count` Pods with these labels that this node has not taken yet."""
@@ -94,20 +110,25 @@ class Pod:
         self.folder = node.folder / "pods" / self.name
         self.folder.mkdir(parents=True)
         self.log, self.process = self.folder / "log", None
+        self.termination_log = self.folder / "termination-log"
+        self.security = self.spec["securityContext"] | self.container["securityContext"]
+        assert self.security["readOnlyRootFilesystem"], "an image's root cannot be written here"
         self.mounts = {
-            "/data": node.folder / "claims",
-            self.container["terminationMessagePath"]: self.folder / "termination-log",
-            **{
-                m["mountPath"]: self._volume(m["name"])
-                for m in self.container.get("volumeMounts", [])
-            },
+            "/etc/hosts": Mount(node.names),
+            self.container["terminationMessagePath"]: Mount(self.termination_log, writable=True),
+            **{m["mountPath"]: self._mount(m) for m in self.container.get("volumeMounts", [])},
         }
+        self.termination_log.touch()
         variables = self._variables()
         self.command = [
-            self._localised(expand(word, variables))
+            expand(word, variables)
             for word in self.container["command"] + self.container.get("args", [])
         ]
-        self.env = self._image_variables() | self._local_variables(variables)
+        self.env = {
+            "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+            "KUBERNETES_SERVICE_PORT": str(self.cluster.port),
+            **{k: self.host if value == "0.0.0.0" else value for k, value in variables.items()},
+        }
 
     def port(self, name):
         return next(p["containerPort"] for p in self.container["ports"] if p["name"] == name)
@@ -117,38 +138,63 @@ class Pod:
         self.report("Running", {"running": {"startedAt": LONG_AGO}})
         return self
 
-    def spawn(self, command, log, **env):
-        """Start a command in the container, as `kubectl exec` would."""
-        assert command[0] == "labelsieve"
-        folder = self._localised(self.container.get("workingDir", str(self.folder)))
-        with log.open("w") as sink:
-            return subprocess.Popen(
-                [*COMMAND, *map(str, command[1:])],
-                env=self.env | env,
-                cwd=folder,
-                stdout=sink,
-                stderr=sink,
-            )
+    def spawn(self, command, log):
+        """Start a command with the container's user, variables and mounts."""
+        return self.node.image.start(
+            command,
+            log,
+            env=self.env,
+            mounts=self.mounts,
+            user=(self.security["runAsUser"], self.security["runAsGroup"]),
+            folder=self.container.get("workingDir"),
+            hostname=self.name,
+        )
 
-    def exec(self, *command, **env):
-        """Run a command in the container to its successful end."""
+    def exec(self, *command, status=0):
+        """Run a command to its end, as `kubectl exec` would, and return what it printed."""
         log = self.folder / "exec.log"
-        assert self.spawn(command, log, **env).wait() == 0, log.read_text()
+        process = self.spawn(command, log)
+        try:
+            assert process.wait() == status, log.read_text()
+        finally:
+            process.kill()
+        return log.read_text()
+
+    def passes(self, kind):
+        """Whether the container's probe of this kind succeeds."""
+        probe = self.container[kind]
+        with suppress(OSError, grpc.RpcError):
+            if http := probe.get("httpGet"):
+                return bool(http_get(f"http://{self.host}:{self.port(http['port'])}{http['path']}"))
+            address = f"ipv4:{self.host}:{probe['grpc']['port']}"
+            with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+                request = health_pb2.HealthCheckRequest(service=probe["grpc"]["service"])
+                answer = health_pb2_grpc.HealthStub(channel).Check(request, timeout=30)
+                return answer.status == answer.SERVING
+        return False
 
     def wait_ready(self):
+        """Wait for the startup probe to pass or, without one, for the log to say "ready"."""
+
         def ready():
             assert self.process.poll() is None, self.log.read_text()
-            return self.logged("ready")
+            probed = "startupProbe" in self.container
+            return self.passes("startupProbe") if probed else self.logged("ready")
 
-        wait_for(ready, f"{self.name} to be ready")
+        eventually(ready, f"{self.name} to be ready")
         return self
+
+    def peak_memory(self):
+        """The most bytes that the running container has had resident."""
+        status = Path(f"/proc/{self.process.inner_pid}/status").read_text()
+        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
 
     def finish(self):
         """Wait for the container's end, report it, and return its exit status."""
-        status = self.process.wait(300)
-        status = 128 - status if status < 0 else status
-        written = self.folder / "termination-log"
-        self.end(status, written.read_text()[:4096] if written.exists() else "")
+        status, message = self.process.wait(300), self.termination_log.read_text()[:4096]
+        if status and self.container["terminationMessagePolicy"] == "FallbackToLogsOnError":
+            message = message or self.log.read_text()[-2048:]
+        self.end(status, message)
         return status
 
     def end(self, status, message="", reason=None):
@@ -174,7 +220,6 @@ class Pod:
     def kill(self):
         if self.process:
             self.process.kill()
-            self.process.wait()
 
     def entries(self):
         """The log so far, of which every line must be JSON."""
@@ -183,20 +228,28 @@ class Pod:
     def logged(self, message):
         return [entry for entry in self.entries() if entry["message"] == message]
 
-    def _volume(self, name):
-        (volume,) = (volume for volume in self.spec["volumes"] if volume["name"] == name)
+    def _mount(self, mount):
+        assert mount.keys() <= {"name", "mountPath", "readOnly"}, mount
+        (volume,) = (volume for volume in self.spec["volumes"] if volume["name"] == mount["name"])
+        writable = not mount.get("readOnly")
         if claim := volume.get("persistentVolumeClaim"):
             self.cluster.get("pvc", claim["claimName"])
-            return self.node.claim(claim["claimName"])
-        (folder := self.folder / name).mkdir()
+            # A new volume belongs to root, until the kubelet gives it to the Pod's fsGroup.
+            writable &= "fsGroup" in self.security and not claim.get("readOnly")
+            return Mount(self.node.claim(claim["claimName"]), writable)
+        (folder := self.folder / mount["name"]).mkdir()
+        if "emptyDir" in volume:
+            return Mount(folder, writable)
         if secret := volume.get("secret"):
             data = self._secret(secret["secretName"])
             for item in secret.get("items", [{"key": key, "path": key} for key in data]):
                 (folder / item["path"]).write_text(data[item["key"]])
-        elif "projected" in volume:  # The service account's token.
+        else:
+            assert mount["mountPath"] == ACCOUNT, volume
             token = self.cluster.kubectl("create", "token", self.spec["serviceAccountName"])
-            self.cluster.write_kubeconfig(self.folder / "kubeconfig", token.strip())
-        return folder
+            (folder / "token").write_text(token.strip())
+            shutil.copy(self.cluster.folder / "apiserver.crt", folder / "ca.crt")
+        return Mount(folder)
 
     def _secret(self, name):
         data = self.cluster.get("secret", name)["data"]
@@ -216,31 +269,3 @@ class Pod:
                 source = entry["valueFrom"]["secretKeyRef"]
                 variables[entry["name"]] = self._secret(source["name"])[source["key"]]
         return variables
-
-    def _image_variables(self):
-        """What the image and the node would supply. Nothing comes from the tests' environment."""
-        home = str(self.mounts.get("/tmp", self.folder))
-        return {
-            "HOME": home,
-            "PATH": os.defpath,
-            "KUBECONFIG": str(self.folder / "kubeconfig"),
-            "HF_HUB_OFFLINE": "1",
-            "OMP_NUM_THREADS": "1",
-            "RES_OPTIONS": "attempts:0",  # http.server would ask DNS for its address's name.
-        }
-
-    def _local_variables(self, variables):
-        local = {name: self._localised(value) for name, value in variables.items()}
-        for name, value in variables.items():
-            if value == "0.0.0.0":
-                local[name] = self.host
-            elif address := SERVICE_ADDRESS.fullmatch(value):
-                local[name] = self.node.resolve(address[2], address[3])
-                local.setdefault("LABELSIEVE_TLS_SERVER_NAME", address[1])
-        return local
-
-    def _localised(self, text):
-        """`text` with the paths in the container's mounts replaced. /tmp is this machine's."""
-        points = sorted(set(self.mounts) - {"/tmp"}, key=len, reverse=True)
-        pattern = rf'(?<![^"])({"|".join(map(re.escape, points))})(?![^/"])'
-        return re.sub(pattern, lambda found: str(self.mounts[found[1]]), text)

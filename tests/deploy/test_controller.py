@@ -7,6 +7,7 @@ from labelsieve.trainer.controller.children import RETRIES
 from labelsieve.trainer.controller.status import waiting
 from tests.deploy.cluster import eventually
 from tests.deploy.jobs import claim, next_pod, owned, reason, status_when, submit, tuning_job
+from tests.deploy.node import ACCOUNT
 
 
 def spec_of(pod):
@@ -32,10 +33,9 @@ def test_an_author_reaches_only_what_the_operator_has_opened(install):
 
     cluster.kubectl("label", "pvc", "private", "labelsieve.io/tuning=read")
     pod = next_pod(install, "private")
-    assert spec_of(pod)["eval_data"] == str(install.node.claim("private"))
-    mounts = {mount["mountPath"]: mount for mount in pod.container["volumeMounts"]}
-    assert mounts["/data/private"]["readOnly"]
-    assert not (pod.folder / "kubeconfig").exists()
+    assert spec_of(pod)["eval_data"] == "/data/private"
+    assert not pod.mounts["/data/private"].writable
+    assert ACCOUNT not in pod.mounts
     cluster.kubectl("delete", "--as=author", "tuningjob", *refused)
 
 
@@ -137,7 +137,7 @@ def test_deleting_cleans_up_and_frees_the_name(install):
 
 def test_the_controller_loads_no_torch(install):
     (controller,) = install.pods["controller"]
-    assert "libtorch" not in Path(f"/proc/{controller.process.pid}/maps").read_text()
+    assert "libtorch" not in Path(f"/proc/{controller.process.inner_pid}/maps").read_text()
 
 
 def test_a_job_between_two_pods_says_what_ended_the_first():

@@ -12,7 +12,7 @@ import yaml
 from sklearn.datasets import load_digits
 
 from labelsieve.artifacts.tuned import read_tuned
-from labelsieve.trainer.session import CHECKPOINT_SECONDS
+from labelsieve.trainer.recipes.loop import CHECKPOINT_SECONDS
 from tests.deploy.cluster import DEPLOY
 from tests.deploy.install import metric
 from tests.deploy.jobs import claim, next_pod, owned, reason, status_when, submit
@@ -40,7 +40,7 @@ def answered(install):
 
 
 @pytest.mark.parametrize("example", sorted(DEPLOY.glob("examples/*.yaml")), ids=lambda p: p.stem)
-def test_an_example_completes_and_its_model_predicts(install, answered, example, tmp_path):
+def test_an_example_completes_and_its_model_predicts(install, answered, example):
     cluster, name = install.cluster, yaml.safe_load(example.read_text())["metadata"]["name"]
     cluster.apply("-f", example)
     pod = next_pod(install, name).start()
@@ -54,11 +54,20 @@ def test_an_example_completes_and_its_model_predicts(install, answered, example,
     assert 0 < float(shown["NOISE"]) < 1
 
     cluster.kubectl("delete", "-f", example, "--cascade=foreground")
-    model, out = install.node.claim("store") / "models" / name, tmp_path / "predictions.csv"
-    install.workbench.exec("labelsieve", "predict", model, "demo/held-out", "--out", out)
+    model, out = f"/store/models/{name}", install.data / f"{name}.csv"
+    install.workbench.exec("labelsieve", "predict", model, "demo/held-out", "--out", out.name)
     right = [row["id"].startswith(f"{row['label']}/") for row in read_rows(out)]
     assert sum(right) / len(right) == pytest.approx(float(shown["ACCURACY"]), abs=0.02)
     assert sum(right) / len(right) > 0.2  # Twice what guessing gives, with a random backbone.
+
+
+def test_the_standing_trainer_tunes_for_the_workbench(install):
+    (trainer,) = install.pods["trainer"]
+    run = f"/data/datasets/{install.demo}"
+    install.workbench.exec("labelsieve", "tune", "srr", run, "--out", "standing")
+    assert metric(trainer, "labelsieve_tuning_jobs_finished_total") == 1
+    kept, pulled = install.node.claim("store") / "models/standing", install.data / "standing"
+    assert read_tuned(str(kept)).record == read_tuned(str(pulled)).record
 
 
 def test_bad_data_fails_once_with_its_cause(install):
@@ -71,9 +80,9 @@ def test_bad_data_fails_once_with_its_cause(install):
     assert len(owned(install.cluster, "pods", "bad")) == 1
 
 
-def test_a_link_does_not_lead_out_of_the_data_volume(install, tmp_path):
-    write_class_folders(tmp_path, 3)
-    (install.data / "link").symlink_to(tmp_path)
+def test_a_link_does_not_lead_out_of_the_data_volume(install):
+    write_class_folders(install.node.claim("store") / "private", 3)
+    (install.data / "link").symlink_to("/store/private")
     submit(install.cluster, "link", data={"volume": "datasets", "path": "link"})
     assert next_pod(install, "link").start().finish() == 2
     assert "data roots" in status_when(install.cluster, "link", "Failed")["message"]

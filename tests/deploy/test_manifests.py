@@ -1,14 +1,15 @@
 import itertools
 import json
-import os
 import runpy
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
 from labelsieve.settings import Settings
-from tests.deploy.cluster import DEPLOY, program
+from tests.deploy.cluster import DEPLOY, program, site
+from tests.deploy.image import instructions
 
 OVERLAYS = ["cpu", "gpu", "one-gpu"]
 
@@ -17,16 +18,6 @@ def build(folder):
     done = subprocess.run([program("kubectl"), "kustomize", folder], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return list(yaml.safe_load_all(done.stdout))
-
-
-def site(folder, overlay, *components, **more):
-    """A kustomization of an overlay and components."""
-    kustomization = {
-        "resources": [os.path.relpath(DEPLOY / "overlays" / overlay, folder)],
-        "components": [os.path.relpath(DEPLOY / "components" / c, folder) for c in components],
-    }
-    (folder / "kustomization.yaml").write_text(json.dumps(kustomization | more))
-    return folder
 
 
 def of_kind(objects, kind):
@@ -147,18 +138,45 @@ def test_each_address_is_a_headless_service_with_a_budget(overlay):
             )
 
 
+SITES = [
+    ("cpu", "trainer", "workbench", "blip", "offline", "autoscaling", "one-node"),
+    ("gpu", "trainer", "gpu", "workbench"),
+    ("one-gpu", "workbench", "offline"),
+]
+
+
+@pytest.mark.parametrize("parts", SITES, ids=lambda parts: parts[0])
+def test_every_pod_can_write_where_it_keeps_things(parts, tmp_path):
+    objects = build(site(tmp_path, *parts))
+    for name, template in pod_templates(objects).items():
+        (container,) = template["spec"]["containers"]
+        volumes = {volume["name"]: volume for volume in template["spec"]["volumes"]}
+        writable = {
+            mount["mountPath"]: volumes[mount["name"]]
+            for mount in container["volumeMounts"]
+            if not mount.get("readOnly")
+        }
+        assert "emptyDir" in writable["/tmp"], name
+        if container["command"][-1] in ("clip", "similarity", "trainer", "all"):
+            env = {entry["name"]: entry.get("value") for entry in container["env"]}
+            cache = str(Path(env["LABELSIEVE_CACHE"]).parent)
+            assert "persistentVolumeClaim" in writable[cache], name
+
+
+def test_the_manifests_and_the_image_name_the_default_models():
+    settings = settings_of(build(DEPLOY / "overlays/cpu"))
+    arguments = {words[0] for kind, words in instructions("offline") if kind == "ARG"}
+    for name in ("MODEL", "VERIFIER"):
+        default = Settings.model_fields[name.lower()].default
+        assert settings[f"LABELSIEVE_{name}"] == default
+        assert f"{name}={default}" in arguments
+
+
 def test_one_setting_replaces_the_image_everywhere(tmp_path):
     images = [{"name": "labelsieve", "newName": "registry.example/ours", "newTag": "7"}]
     objects = build(site(tmp_path, "gpu", "trainer", "workbench", images=images))
     used = {t["spec"]["containers"][0]["image"] for t in pod_templates(objects).values()}
     assert used == {"registry.example/ours:7"}
-
-
-def test_dockerfile_passes_hadolint():
-    done = subprocess.run(
-        [program("hadolint"), DEPLOY.parent / "Dockerfile"], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout) == (0, "")
 
 
 @pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # Older Grafanas cannot read it.

@@ -4,25 +4,31 @@ import json
 import math
 import re
 import subprocess
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
+from functools import partial
 from urllib.error import URLError
 from urllib.parse import urlencode
 
 import pytest
 import yaml
 
+from labelsieve.rpc.connection import Connection
+from labelsieve.v1 import clip_pb2_grpc, embedding_pb2
 from tests.deploy.cluster import DEPLOY, background, eventually, program
-from tests.deploy.install import http_get, metric, metrics_text
+from tests.deploy.install import metric, metrics_text
 from tests.deploy.jobs import next_pod, submit
-from tests.support.pictures import write_class_folders
-from tests.support.processes import free_port
+from tests.deploy.node import http_get
+from tests.support.pictures import picture, write_class_folders
+from tests.support.processes import free_port, wait_for
 
 MONITORING = DEPLOY / "monitoring"
 PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
-QUERIES = {panel["title"]: t["expr"] for panel in PANELS for t in panel.get("targets", [])}
+TARGETS = {panel["title"]: target for panel in PANELS for target in panel.get("targets", [])}
 GROUPS = yaml.safe_load((MONITORING / "rules.yaml").read_text())["groups"]
 ALERTS = {rule["alert"]: rule["expr"] for group in GROUPS for rule in group["rules"]}
 USERS_WORD = "confidential"
+QUEUED = 64
 
 
 def promtool(*args, text=None):
@@ -68,60 +74,98 @@ def job_pod(install):
     install.cluster.kubectl("delete", "tuningjob", USERS_WORD)
 
 
+class Prometheus:
+    def __init__(self, address):
+        self.address, self.since = address, time.time()
+
+    def query(self, expression):
+        """The present value of each series."""
+        return [float(series["value"][1]) for series in self._ask("query", expression)]
+
+    def panel(self, title):
+        """Every value that Grafana would show, without a panel's zero for "no such Pod"."""
+        expression = TARGETS[title]["expr"].removesuffix(" or on () vector(0)")
+        expression = re.sub(r"\$__(rate_interval|range)", "10m", expression)
+        if TARGETS[title].get("instant"):
+            return [[value] for value in self.query(expression)]
+        found = self._ask("query_range", expression, start=self.since, end=time.time(), step=1)
+        return [[float(value) for _, value in series["values"]] for series in found]
+
+    def highest(self, title):
+        return max(map(max, self.panel(title)), default=0)
+
+    def _ask(self, path, expression, **more):
+        parameters = urlencode({"query": expression} | more)
+        answer = http_get(f"http://{self.address}/api/v1/{path}?{parameters}")
+        return json.loads(answer)["data"]["result"]
+
+
 @pytest.fixture(scope="module")
-def query(install, job_pod, tmp_path_factory):
-    """Evaluates PromQL as Grafana would send it, after a scan and during a tuning job."""
-    folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
+def prometheus(install, job_pod, tmp_path_factory):
+    """A Prometheus that has seen a scan and calls that queue, and that is seeing a tuning job."""
+    folder, server = tmp_path_factory.mktemp("prometheus"), Prometheus(f"127.0.0.1:{free_port()}")
     targets = [f"{pod.host}:{pod.port('metrics')}" for pod in (*install.servers, job_pod)]
     config = {
         "global": {"scrape_interval": "1s"},
         "scrape_configs": [{"job_name": "labelsieve", "static_configs": [{"targets": targets}]}],
     }
     (folder / "config.json").write_text(json.dumps(config))
-
-    def evaluate(expression):
-        expression = re.sub(r"\$__(rate_interval|range)", "10m", expression)
-        answer = http_get(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
-        return [float(series["value"][1]) for series in json.loads(answer)["data"]["result"]]
+    settings = install.settings()
 
     def scraping():
         with suppress(URLError):
-            return evaluate("sum(up)") == [len(install.servers)]
+            return server.query("sum(up)") == [len(install.servers)]
 
-    with background(
-        folder / "log",
-        program("prometheus"),
-        f"--config.file={folder}/config.json",
-        f"--storage.tsdb.path={folder}/data",
-        f"--web.listen-address={address}",
+    def queue_seen():
+        """A call's images wait while the workers take a few at a time."""
+        request = embedding_pb2.EmbedImagesRequest(images=[picture("red", 0)] * QUEUED, views=8)
+        door.call(clip_pb2_grpc.ClipScoringStub(door.channel).EmbedImages, request)
+        return server.highest("Queue depth")
+
+    with (
+        background(
+            folder / "log",
+            program("prometheus"),
+            f"--config.file={folder}/config.json",
+            f"--storage.tsdb.path={folder}/data",
+            f"--web.listen-address={server.address}",
+        ),
+        closing(Connection(settings.server, settings)) as door,
     ):
         eventually(scraping, "Prometheus to scrape every Pod")
+        wait_for(queue_seen, "a scrape during a call")
         job_pod.start()
-        install.workbench.exec("labelsieve", "scan", USERS_WORD, "--out", folder / "run")
-        eventually(lambda: any(evaluate(QUERIES["Training steps per second"])), "training steps")
-        eventually(lambda: any(evaluate(QUERIES["Labels screened"])), "the scan's last scrape")
-        yield evaluate
+        install.workbench.exec("labelsieve", "scan", USERS_WORD, "--out", "/tmp/watched")
+        for title in ("Training steps per second", "Progress of running jobs", "Labels screened"):
+            eventually(partial(server.highest, title), title)
+        yield server
 
 
-def test_every_panel_shows_the_scan_and_the_job(query):
-    assert next(iter(QUERIES)) == "Labels screened per second, by segment"
-    for title, expression in QUERIES.items():
-        values = query(expression.removesuffix(" or on () vector(0)"))
-        assert values, title
-        assert all(map(math.isfinite, values)), title
-        assert any(values) or title == "Queue depth", title
-    assert len(query(QUERIES["Labels screened per second, by segment"])) == 3
+@pytest.mark.parametrize("title", TARGETS)
+def test_a_panel_shows_the_load(prometheus, title):
+    values = [value for series in prometheus.panel(title) for value in series]
+    assert all(map(math.isfinite, values))
+    assert any(value > 0 for value in values)
 
 
-def test_alerts_read_metrics_that_exist_and_see_nothing_absent(query):
+def test_the_dashboard_leads_with_the_throughput_of_each_segment(prometheus):
+    assert (first := next(iter(TARGETS))) == "Labels screened per second, by segment"
+    assert len(prometheus.panel(first)) == 3
+
+
+def test_the_queue_empties(prometheus):
+    eventually(lambda: {series[-1] for series in prometheus.panel("Queue depth")} == {0}, "none")
+
+
+def test_alerts_read_metrics_that_exist_and_see_nothing_absent(prometheus):
     for alert, expression in ALERTS.items():
         for name in re.findall(r"labelsieve_\w+", expression):
-            assert query(name), f"{alert} reads {name}"
+            assert prometheus.query(name), f"{alert} reads {name}"
     for alert in ("LabelsieveServiceAbsent", "LabelsieveControllerStuck", "LabelsieveCallsFailing"):
-        assert query(ALERTS[alert]) == [], alert
+        assert prometheus.query(ALERTS[alert]) == [], alert
 
 
-def test_metrics_are_well_formed_documented_and_free_of_users_words(install, job_pod, query):
+def test_metrics_are_well_formed_documented_and_free_of_users_words(install, job_pod, prometheus):
     page = (DEPLOY.parent / "docs/monitoring.md").read_text()
     for pod in (*install.servers, job_pod):
         text = metrics_text(pod)

@@ -28,8 +28,8 @@ def scanner(install, tmp_path_factory):
                 waiting.pop(share)()
 
         with pytest.MonkeyPatch.context() as patch:
-            for name in ("SERVER", "TOKEN", "TLS_CA", "TLS_SERVER_NAME"):
-                patch.setenv(f"LABELSIEVE_{name}", install.workbench.env[f"LABELSIEVE_{name}"])
+            for name, value in install.client().items():
+                patch.setenv(f"LABELSIEVE_{name.upper()}", value)
             patch.setenv("LABELSIEVE_CACHE", str(tmp_path_factory.mktemp("cache")))
             scores = scan(folder, stage=lambda title, total: advance).scores
         assert not waiting

@@ -6,7 +6,6 @@ from contextlib import closing
 import grpc
 import pytest
 from cryptography import x509
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labelsieve.errors import InputError, UnauthenticatedError, UnavailableError
 from labelsieve.rpc import security
@@ -22,7 +21,6 @@ from labelsieve.v1 import (
     similarity_pb2_grpc,
 )
 from tests.deploy.cluster import program
-from tests.deploy.install import http_get
 from tests.support.pictures import picture
 from tests.support.processes import labelsieve, wait_for
 
@@ -57,7 +55,7 @@ def test_plain_text_and_another_install_s_authority_are_refused(install, tmp_pat
 
 def test_the_certificate_names_every_service_and_a_port_forward(install):
     certificate = x509.load_pem_x509_certificate(
-        (install.pods["clip"][0].mounts["/credentials"] / "tls.crt").read_bytes()
+        (install.pods["clip"][0].mounts["/credentials"].source / "tls.crt").read_bytes()
     )
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     services = [service["metadata"]["name"] for service in install.cluster.list("services")]
@@ -66,12 +64,12 @@ def test_the_certificate_names_every_service_and_a_port_forward(install):
 
 
 def test_another_language_s_client_gets_in_by_reflection(install):
-    env, door = install.workbench.env, install.pods["quality"][0]
+    client, door = install.client(), install.pods["quality"][0]
     done = subprocess.run(
         [
             program("grpcurl"),
-            *("-cacert", env["LABELSIEVE_TLS_CA"], "-authority", "localhost"),
-            *("-H", f"authorization: Bearer {env['LABELSIEVE_TOKEN']}"),
+            *("-cacert", client["tls_ca"], "-authority", "localhost"),
+            *("-H", f"authorization: Bearer {client['token']}"),
             f"{door.host}:{door.port('grpc')}",
             "labelsieve.v1.ClipScoring/Info",
         ],
@@ -93,14 +91,7 @@ def test_credentials_are_made_once_and_for_this_install_alone(install):
 def test_every_probe_passes_without_credentials(install):
     for pod in install.servers:
         for kind in ("startupProbe", "readinessProbe", "livenessProbe"):
-            if probe := pod.container[kind].get("httpGet"):
-                assert http_get(f"http://{pod.host}:{pod.port(probe['port'])}{probe['path']}")
-                continue
-            probe = pod.container[kind]["grpc"]
-            with closing(Connection(f"{pod.host}:{probe['port']}", Settings())) as connection:
-                check = health_pb2_grpc.HealthStub(connection.channel).Check
-                answer = check(health_pb2.HealthCheckRequest(service=probe["service"]))
-            assert answer.status == answer.SERVING
+            assert pod.passes(kind), (pod.name, kind)
 
 
 def test_the_health_port_serves_nothing_else(install):
@@ -131,11 +122,10 @@ def test_a_request_id_crosses_services_and_the_token_is_never_logged(install):
     assert not any(token in pod.log.read_text() for pod in install.servers)
 
 
-def test_a_request_cannot_choose_the_server_s_model(install, tiny_blip, tmp_path):
-    log = tmp_path / "log"
-    command = ["labelsieve", "scan", install.demo / "digits", "--out", tmp_path / "run"]
-    assert install.workbench.spawn([*command, "--model", tiny_blip], log).wait() == 2
-    assert install.workbench.env["LABELSIEVE_MODEL"] in log.read_text()
+def test_a_request_cannot_choose_the_server_s_model(install):
+    command = ["labelsieve", "scan", f"{install.demo}/digits", "--out", "/tmp/run"]
+    refusal = install.workbench.exec(*command, "--model", "RN50", status=2)
+    assert install.workbench.env["LABELSIEVE_MODEL"] in refusal
 
 
 def test_serve_refuses_a_host_that_is_not_plainly_loopback():

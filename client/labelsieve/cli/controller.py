@@ -51,12 +51,12 @@ def credentials(namespace: Namespace = "labelsieve") -> None:
 @app.command(rich_help_panel=_PANEL)
 def fetch(model: options.Model = None, verifier: options.Verifier = None) -> None:
     """Download the models into HF_HOME, for a machine that will have no internet."""
+    from labelsieve.artifacts.model_names import split_verifiers
     from labelsieve.encoders.loading import load_model
     from labelsieve.settings import load_settings
 
     settings = load_settings(model=model, verifier=verifier)
-    for name in (settings.model, settings.verifier):
-        if name != "none":
-            towers = load_model(name)
-            towers.tokenizer  # noqa: B018 (It has files of its own.)
-            print(f"{towers.id.name} is ready")
+    for name in (settings.model, *split_verifiers(settings.verifier)):
+        towers = load_model(name)
+        towers.tokenizer  # noqa: B018 (It has files of its own.)
+        print(f"{towers.id.name} is ready")

@@ -14,6 +14,8 @@ spec:
       containers:
         - name: labelsieve
           command: [labelsieve, serve, all]
+          env:
+            - {name: LABELSIEVE_CACHE, value: /models/labelsieve}
           resources:
             requests: {cpu: "2", memory: 6Gi}
             limits: {cpu: "4", memory: 16Gi}

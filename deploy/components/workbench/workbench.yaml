@@ -30,6 +30,7 @@ spec:
           workingDir: /data/datasets
           envFrom:
             - configMapRef: {name: labelsieve}
+            - secretRef: {name: labelsieve-object-store, optional: true}
           env:
             - name: LABELSIEVE_TOKEN
               valueFrom:

@@ -13,6 +13,8 @@ spec:
       containers:
         - name: labelsieve
           command: [labelsieve, serve, trainer]
+          env:
+            - {name: LABELSIEVE_CACHE, value: /models/labelsieve}
           resources:
             requests: {cpu: "1", memory: 3Gi}
             limits: {cpu: "4", memory: 16Gi}
