@@ -52,11 +52,9 @@ def test_a_tree_spells_its_prompts_with_one_node_for_each_distinct_start(prompts
     assert tree.paths.flatten()[tree.places].tolist() == list(range(len(tree.tokens)))
 
 
-@pytest.mark.parametrize("tokens_at_once", [4096, 80])
-def test_embeddings_and_gradients_equal_those_of_whole_prompts(
-    towers, tower, tokens_at_once, monkeypatch
-):
-    monkeypatch.setitem(prompts_module._TOKENS_AT_ONCE, "cpu", tokens_at_once)
+@pytest.mark.parametrize("budget", [1 << 30, 1 << 19, 1])
+def test_embeddings_and_gradients_equal_those_of_whole_prompts(towers, tower, budget, monkeypatch):
+    monkeypatch.setattr(prompts_module, "CPU_ACTIVATION_BYTES", budget)
     prompts = ClassPrompts(tower, CLASSES)
     random = torch.Generator().manual_seed(0)
     contexts = (0.02 * torch.randn(1, 2, 4, 32, generator=random)).requires_grad_()
@@ -68,6 +66,38 @@ def test_embeddings_and_gradients_equal_those_of_whole_prompts(
     gradients = [torch.autograd.grad((e * direction).sum(), contexts)[0] for e in (ours, theirs)]
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
+def saved_bytes(function, tower):
+    """What autograd keeps of `function` for the backward pass, apart from the tower's weights."""
+    kept = {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        function()
+    for weight in tower.parameters():
+        kept.pop(weight.untyped_storage().data_ptr(), None)
+    return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("words", [0, 70], ids=["short names", "one long name"])
+def test_a_step_on_many_classes_holds_no_more_than_its_budget(towers, dtype, words, monkeypatch):
+    budget, tower = 4 << 20, TextTower(towers.model, towers.tokenizer, CPU, dtype)
+    monkeypatch.setattr(prompts_module, "CPU_ACTIVATION_BYTES", budget)
+    labels = ["a" + " long" * words, *(f"{number} of a kind" for number in range(400))]
+    prompts = ClassPrompts(tower, ClassList(classes=tuple(ClassSpec(label=x) for x in labels)))
+    tokens, learned = [group[0] for group in prompts.macro], prompts.contexts.flatten(1, 2)
+
+    def held(chunk):
+        return saved_bytes(lambda: tower(PrefixTree.of(chunk, CPU), learned), tower)
+
+    assert held(tokens) > budget >= max(map(held, tower.chunks(tokens, budget)))
+    embed = prompts.embedder(prompts.macro)
+    assert saved_bytes(lambda: embed(prompts.contexts), tower) < budget / 10
 
 
 @pytest.mark.parametrize(

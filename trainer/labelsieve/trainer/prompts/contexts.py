@@ -20,7 +20,10 @@ from labelsieve.trainer.prompts.text_tower import PrefixTree, TextTower, Tokens
 Embed = Callable[[Tensor], Tensor]
 """From contexts [depth, 2, tokens, width] to unit embeddings [groups of prompts, dimensions]."""
 
-_TOKENS_AT_ONCE = {"cpu": 4096, "cuda": 131_072}
+CPU_ACTIVATION_BYTES = 3 << 29
+"""What a step may hold for its backward pass on a CPU: 1.5 GiB."""
+_GPU_SHARE = 1 / 8
+"""The same on a GPU, as a share of its memory, which the model services may be using too."""
 
 
 class ClassPrompts:
@@ -46,19 +49,21 @@ class ClassPrompts:
         self.micro = [[self._learned(prompt, 1) for prompt in prompts] for prompts in micro]
 
     def embedder(self, groups: Sequence[Sequence[Tokens]]) -> Embed:
-        """What gives the mean direction of each group of prompts, in bounded memory."""
+        """What gives the mean direction of each group of prompts, in bounded memory.
+
+        Prompts too many for that go through the tower in chunks that keep no activations. The
+        backward pass computes each chunk's again in turn, so the gradient is that of the whole.
+        """
         device, prompts = self.tower.device, [prompt for group in groups for prompt in group]
         owners = torch.tensor([at for at, group in enumerate(groups) for _ in group], device=device)
-        size = _TOKENS_AT_ONCE[device.type] * len(prompts) // sum(map(len, prompts))
-        trees = [
-            PrefixTree.of(prompts[at : at + size], device) for at in range(0, len(prompts), size)
-        ]
+        chunks = self.tower.chunks(prompts, _activation_budget(device))
+        trees = [PrefixTree.of(chunk, device) for chunk in chunks]
 
         def embed(contexts: Tensor) -> Tensor:
             learned = contexts.flatten(1, 2)
             if len(trees) == 1 or not torch.is_grad_enabled():
                 each = torch.cat([self.tower(tree, learned) for tree in trees])
-            else:  # Only one tree's activations are held at a time.
+            else:
                 options: dict[str, Any] = {"use_reentrant": False, "preserve_rng_state": False}
                 each = torch.cat([checkpoint(self.tower, t, learned, **options) for t in trees])
             sums = each.new_zeros(len(groups), each.shape[1]).index_add(0, owners, each)
@@ -82,3 +87,9 @@ class ClassPrompts:
         span = self._span
         slots = (-1 - level * len(span) - at for at in range(len(span)))
         return (*prompt[: span.start], *slots, *prompt[span.stop :])
+
+
+def _activation_budget(device: torch.device) -> float:
+    if device.type == "cuda":
+        return _GPU_SHARE * torch.cuda.get_device_properties(device).total_memory
+    return CPU_ACTIVATION_BYTES

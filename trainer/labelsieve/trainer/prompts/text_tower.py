@@ -6,7 +6,7 @@ token is computed, and the context, like any other shared start, is computed onc
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -18,6 +18,9 @@ Tokens = tuple[int, ...]
 
 _DEEP_GAIN = 5.0
 """States are longer than word vectors, so that one step size suits every depth."""
+_KEPT_A_TOKEN, _KEPT_A_PLACE = 16, 5
+"""The most states that a block keeps for the backward pass: for each token, and in float32 for
+each place in attention, where every prompt is as long as the longest."""
 
 
 class PrefixTree(NamedTuple):
@@ -97,6 +100,19 @@ class TextTower(nn.Module):
         rows = self._tokenizer(list(texts))
         ends = rows.argmax(dim=1).tolist()
         return [tuple(row[: end + 1]) for row, end in zip(rows.tolist(), ends, strict=True)]
+
+    def chunks(self, prompts: Sequence[Tokens], budget: float) -> Iterator[Sequence[Tokens]]:
+        """Runs of one or more `prompts`, each as long as its activations fit `budget` bytes."""
+        numbers_a_state = len(self.blocks) * self.words.embedding_dim
+        start = tokens = longest = 0
+        for end, prompt in enumerate(prompts):
+            tokens, longest = tokens + len(prompt), max(longest, len(prompt))
+            places = (end + 1 - start) * longest
+            kept = _KEPT_A_TOKEN * tokens * self.dtype.itemsize + _KEPT_A_PLACE * places * 4
+            if kept * numbers_a_state > budget and end > start:
+                yield prompts[start:end]
+                start, tokens, longest = end, len(prompt), len(prompt)
+        yield prompts[start:]
 
     def forward(self, tree: PrefixTree, learned: Tensor) -> Tensor:
         """Unit embeddings [prompts, dimensions], given `learned` [depth, vectors, width].
