@@ -186,12 +186,14 @@ def test_a_persons_answers_outweigh_labels_and_images(trainer, spec, tiny_server
     said = [("red/00001.png", "blue", "yes"), ("red/00002.png", "red", "no")]
     said += [("red/00003.png", colour, "no") for colour in COLOURS]
     said += [("red/00004.png", "red", "yes"), ("red/00004.png", "red", "no")]
+    said += [("red/00006.png", "pink", "yes")]
     AnswerLog(tmp_path / "run").append(Action(answers=[Answer(key[row[0]], *row) for row in said]))
     _, model = finish(trainer, spec(recipe=recipe, data=str(tmp_path / "run"), epochs=5))
     corrected = {row.id: row.corrected for row in model.record.corrections}
     assert corrected["red/00001.png"] == "blue" and corrected["red/00002.png"] != "red"
     assert corrected["red/00004.png"] != "red"
     assert list(model.record.skipped) == ["red/00003.png"]
+    assert any("not counted" in note and "'pink'" in note for note in model.record.notes)
 
 
 @pytest.mark.parametrize("recipe", ["paper"])

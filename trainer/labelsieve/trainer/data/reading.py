@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labelsieve.artifacts.answers import read_answers, verdict_of
+from labelsieve.artifacts.answers import AnswerLog, dormant_notes, read_answers, verdict_of
 from labelsieve.artifacts.run import load_run
 from labelsieve.artifacts.run_folder import is_run_folder
 from labelsieve.datasets.classes import (
@@ -154,6 +154,7 @@ def _from_run(
         _reworded(evidence.classes, named, spec.template),
         evidence.labels,
         answers=read_answers(folder, evidence.keys, evidence.classes),
+        notes=tuple(dormant_notes(AnswerLog(folder).answers(), evidence.keys, evidence.classes)),
         skipped={run.ids[row]: why for row, why in run.errors.items()},
         scanned=evidence,
     )

@@ -78,7 +78,8 @@ class TrainerServicer(Service):
         self, request: pb.ReadModelRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ReadModelResponse]:
         """Send the files of a tuned model."""
-        fs, path = fsspec.url_to_fs(Store(self._settings.store).url("models", request.model))
+        url = Store(self._settings.store).url("models", request.model)
+        fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
         if not fs.exists(f"{path}/{HEADER}"):
             raise NotFoundError(f"the store has no tuned model called {request.model!r}")
         for name in (HEADER, WEIGHTS):
