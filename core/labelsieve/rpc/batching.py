@@ -71,7 +71,7 @@ class Batcher(Generic[Item, Result]):
             worker.start()
 
     def run(
-        self, items: Sequence[Item], active: Callable[[], bool], *, cost: int = 1, size: int = 0
+        self, items: Sequence[Item], active: Callable[[], bool], *, cost: int = 1
     ) -> list[Result]:
         """The result of each item, which costs `cost` units.
 

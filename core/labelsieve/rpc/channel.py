@@ -10,8 +10,10 @@ _RENEW_SECONDS = 5
 
 
 class RenewableChannel:
-    """While a lone replica restarts, its name resolves to nothing. gRPC then backs off for up to
-    two minutes between look-ups, which no option changes, whereas a new channel looks up at once.
+    """A channel that can start afresh.
+
+    While a lone replica restarts, its name resolves to nothing. gRPC then backs off for up to two
+    minutes between look-ups, which no option changes, whereas a new channel looks up at once.
     """
 
     def __init__(self, open_channel: Callable[[], grpc.Channel]) -> None:
@@ -38,8 +40,8 @@ class _Method:
     def __init__(self, bind: Callable[[], Any]) -> None:
         self._bind = bind
 
-    def __call__(self, request: object, **options: Any) -> Any:
-        return self._bind()(request, **options)
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._bind()(*arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._bind(), name)
