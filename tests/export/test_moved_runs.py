@@ -15,6 +15,7 @@ from labelsieve.review.pictures import Pictures
 from tests.export.runs import write_run
 from tests.support.files import opened, picture, write, write_pictures
 from tests.support.pictures import write_class_folders
+from tests.support.processes import labelsieve
 
 PATHS = ["cat/1.png", "cat/2.png", "dog/1.png"]
 
@@ -87,8 +88,12 @@ def test_a_scan_records_where_its_label_file_and_its_images_are(tmp_path, tiny_s
     assert (source.data, source.images) == (str(new / "a.csv"), str(new / "photos"))
 
 
-def test_a_run_of_the_first_release_shows_its_pictures(tmp_path):
+def test_a_run_of_the_first_release_has_its_pictures_in_review_and_in_the_report(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "released/v1", tmp_path / "elsewhere")
     run = load_run(folder / "run")
     assert run.source.data == "/srv/colours/photos"
     assert Pictures(run).get(int(run.evidence.keys[0])).startswith(b"\xff\xd8")
+    sheet = write(folder / "a.csv", "id,question_label,answer\nred/00001.png,blue,yes\n")
+    (folder / "run/report.html").unlink()
+    labelsieve("answer", folder / "run", sheet)
+    assert "data:image/jpeg" in (folder / "run/report.html").read_text()

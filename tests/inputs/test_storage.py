@@ -43,6 +43,24 @@ def test_every_layout_streams_from_an_object_store(bucket, tmp_path):
     assert images_of(opened(ids, images=f"{bucket}/pets/dog")) == pictures[1:]
 
 
+def test_a_standing_process_sees_what_is_added_to_an_object_store(bucket, monkeypatch):
+    def info(self, path, **options):
+        """As in s3fs, which answers from the listing of the parent if it has kept one."""
+        parent = self._parent(path)
+        listing = self.dircache[parent] = self.dircache.get(parent) or self.ls(parent)
+        for entry in listing:
+            if entry["name"] == self._strip_protocol(path):
+                return entry
+        raise FileNotFoundError(path)
+
+    store = fsspec.filesystem("memory")
+    monkeypatch.setattr(type(store), "info", info)
+    assert opened(f"{bucket}/pets/cat").ids == ["a [1].png"]
+    store.pipe_file(f"{bucket}/pets/emu/c.png", picture("c"))
+    assert opened(f"{bucket}/pets/emu").ids == ["c.png"]
+    monkeypatch.undo()
+
+
 def test_an_object_store_that_fails_gives_one_line(bucket, monkeypatch):
     def refuse(*args, **options):
         raise RuntimeError("no credentials")

@@ -56,7 +56,8 @@ class Target:
         if self.path.exists() and self.path.is_dir() == self.is_file:
             kind = "a folder" if self.is_file else "a file"
             raise AlreadyExistsError(f"{self.path} is {kind}: choose another --to")
-        if not self.is_file and (self.path.is_mount() or self.path.resolve() == Path.cwd()):
+        real = self.path.resolve()
+        if os.path.ismount(real) or real == Path.cwd():
             raise InputError(
                 f"{self.path} is a mount point or the working directory, which cannot be replaced "
                 f"in one step: give --to a new folder in it, such as {self.path / 'fixed'}"
