@@ -12,6 +12,7 @@ from labelsieve import errors
 from labelsieve.domain.job import JobState
 from labelsieve.limits import LIMITS
 from labelsieve.stack import assemble
+from labelsieve.trainer.jobs import worker
 from labelsieve.v1 import trainer_pb2, trainer_pb2_grpc
 from tests.support.processes import free_port, wait_for
 
@@ -91,7 +92,7 @@ def test_the_queue_is_bounded_paged_and_cancellable(
         ({"template": "no braces"}, "has no {}"),
         ({"method": "hvl"}, "holds no answers"),
         ({"model": "RN50"}, "not RN50-quickgelu:openai"),
-        ({"model": "/some/folder"}, "not /some/folder"),
+        ({"model": "/some/folder"}, "not .*/folder"),
         ({"verifier": "blip"}, "not hf-hub:Salesforce"),
     ],
 )
@@ -99,6 +100,16 @@ def test_a_bad_job_is_refused_at_creation(trainer, spec, changes, cause):
     with pytest.raises(errors.InputError, match=cause):
         trainer.create(spec(**changes))
     assert not list(trainer.jobs())
+
+
+def test_a_failed_job_does_not_show_the_servers_folders(trainer, spec, own_settings, monkeypatch):
+    def full(*_):
+        raise OSError(f"no space left in {own_settings.store}/models")
+
+    monkeypatch.setattr(worker, "save", full)
+    job = trainer.watch(trainer.create(spec(epochs=1)).id)
+    assert job.error_message.endswith("no space left in …/models")
+    assert list(trainer.jobs()) == [job]
 
 
 def test_a_link_does_not_lead_out_of_the_data_roots(

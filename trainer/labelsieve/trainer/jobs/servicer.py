@@ -4,16 +4,16 @@ import threading
 import time
 from collections.abc import Iterator
 
-import fsspec
 import grpc
 from google.protobuf import json_format
 
-from labelsieve.artifacts.bundle import HEADER, WEIGHTS
+from labelsieve.artifacts.bundle import HEADER, WEIGHTS, locate
 from labelsieve.artifacts.store import Store
 from labelsieve.domain.job import Job, parse_spec
-from labelsieve.errors import InputError, NotFoundError
+from labelsieve.errors import InputError, LabelsieveError, NotFoundError
 from labelsieve.rpc.messages import to_message
 from labelsieve.rpc.service import Service
+from labelsieve.rpc.status import without_paths
 from labelsieve.settings import Settings
 from labelsieve.trainer.jobs.queue import Queue
 from labelsieve.v1 import trainer_pb2 as pb
@@ -43,11 +43,11 @@ class TrainerServicer(Service):
     def CreateJob(self, request: pb.CreateJobRequest, context: grpc.ServicerContext) -> pb.Job:
         """Check a job and queue it."""
         spec = parse_spec(json_format.MessageToDict(request.spec, preserving_proto_field_name=True))
-        return _message(self.queue.create(spec, request.request_id))
+        return self._message(self.queue.create(spec, request.request_id), context)
 
     def GetJob(self, request: pb.GetJobRequest, context: grpc.ServicerContext) -> pb.Job:
         """Give a job as it is now."""
-        return _message(self.queue.get(request.id))
+        return self._message(self.queue.get(request.id), context)
 
     def ListJobs(
         self, request: pb.ListJobsRequest, context: grpc.ServicerContext
@@ -60,26 +60,26 @@ class TrainerServicer(Service):
         start = tokens.index(request.page_token)
         end = start + min(request.page_size or _PAGE, _PAGE)
         token = tokens[end] if end < len(jobs) else ""
-        return pb.ListJobsResponse(jobs=map(_message, jobs[start:end]), next_page_token=token)
+        page = [self._message(job, context) for job in jobs[start:end]]
+        return pb.ListJobsResponse(jobs=page, next_page_token=token)
 
     def WatchJob(
         self, request: pb.WatchJobRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.Job]:
         """Send a job now and as it changes."""
         for job in self.queue.watch(request.id, context.is_active):
-            yield _message(job)
+            yield self._message(job, context)
             time.sleep(_WATCH_PAUSE_SECONDS)
 
     def CancelJob(self, request: pb.CancelJobRequest, context: grpc.ServicerContext) -> pb.Job:
         """Stop a job."""
-        return _message(self.queue.cancel(request.id))
+        return self._message(self.queue.cancel(request.id), context)
 
     def ReadModel(
         self, request: pb.ReadModelRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ReadModelResponse]:
         """Send the files of a tuned model."""
-        url = Store(self._settings.store).url("models", request.model)
-        fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        fs, path = locate(Store(self._settings.store).url("models", request.model))
         if not fs.exists(f"{path}/{HEADER}"):
             raise NotFoundError(f"the store has no tuned model called {request.model!r}")
         for name in (HEADER, WEIGHTS):
@@ -100,6 +100,12 @@ class TrainerServicer(Service):
         if self._queue:
             self._queue.close()
 
-
-def _message(job: Job) -> pb.Job:
-    return to_message(job, pb.Job)
+    def _message(self, job: Job, context: grpc.ServicerContext) -> pb.Job:
+        """The job for this caller, who sees the server's folders only on its private socket."""
+        if not context.peer().startswith("unix:"):
+            error, *notes = (
+                without_paths(problem, self._settings)
+                for problem in (LabelsieveError(job.error_message), *map(InputError, job.notes))
+            )
+            job = job.model_copy(update={"error_message": error, "notes": notes})
+        return to_message(job, pb.Job)
