@@ -20,8 +20,8 @@ from labelsieve.trainer.prompts.text_tower import PrefixTree, TextTower, Tokens
 Embed = Callable[[Tensor], Tensor]
 """From contexts [depth, 2, tokens, width] to unit embeddings [groups of prompts, dimensions]."""
 
-CPU_ACTIVATION_BYTES = 3 << 29
-"""What a step may hold for its backward pass on a CPU: 1.5 GiB."""
+CPU_ACTIVATION_BYTES = 1.5 * 2**30
+"""What a step may hold for its backward pass on a CPU."""
 _GPU_SHARE = 1 / 8
 """The same on a GPU, as a share of its memory, which the model services may be using too."""
 
