@@ -9,7 +9,6 @@ from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence
 from labelsieve.trainer.data.soft_labels import SoftLabels
-from labelsieve.trainer.recipes import hvl_fast
 
 MODEL = "vit-b-32"
 SHEET = 50
@@ -21,8 +20,9 @@ def report(folder: Path, seeds: range) -> None:
     train, test = common.train_and_test(folder, "eurosat")
     known = common.certain(train.truth, len(train.classes))
 
-    def accuracy(evidence: Evidence, soft_labels: SoftLabels, seed: int) -> float:
-        return common.accuracy(common.tuned(evidence, soft_labels, MODEL, seed), test, MODEL)
+    def accuracy(evidence: Evidence, seed: int, soft_labels: SoftLabels | None = None) -> float:
+        classifier = common.tuned(evidence, soft_labels, model=MODEL, seed=seed)
+        return common.accuracy(classifier, test, MODEL)
 
     for models in ([MODEL], [MODEL, "siglip2"]):
         unlabelled, table = train.evidence(np.full(len(train), NO_LABEL), models), []
@@ -31,7 +31,7 @@ def report(folder: Path, seeds: range) -> None:
             evidence = reseeded(unlabelled, seed)
             rounds = simulate(evidence, train.truth, SHOWN[-1], SHEET)
             fits = [state.evidence for state in rounds if len(state.answers) in SHOWN]
-            figures = [accuracy(fit, hvl_fast.infer(fit), seed) for fit in fits]
-            table.append([*figures, accuracy(evidence, known, seed)])
+            figures = [accuracy(fit, seed) for fit in fits]
+            table.append([*figures, accuracy(evidence, seed, known)])
             common.print_row([f"Seed {seed}", *table[-1]])
         common.print_row(["Mean", *np.mean(table, axis=0)])

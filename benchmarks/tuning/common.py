@@ -13,6 +13,7 @@ import torch
 from benchmarks.data import MODELS, LabelledSet, load
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence
 from labelsieve.encoders.loading import choose_device, load_clip
+from labelsieve.inference.audit import audit
 from labelsieve.trainer.data.soft_labels import SoftLabels, classify
 from labelsieve.trainer.prompts.text_tower import TextTower
 from labelsieve.trainer.recipes import fast
@@ -57,8 +58,18 @@ def certain(labels: np.ndarray, classes: int) -> SoftLabels:
     return SoftLabels.of(labels[:, None], np.ones((len(labels), 1), np.float32), classes)
 
 
-def tuned(evidence: Evidence, soft_labels: SoftLabels, model: str, seed: int) -> ClassEmbeddings:
-    """The `fast` recipe's classifier. `model` is that of the first view."""
+def tuned(
+    evidence: Evidence, soft_labels: SoftLabels | None = None, *, model: str, seed: int
+) -> ClassEmbeddings:
+    """The `fast` recipe on the view of `model`, which comes first.
+
+    Without `soft_labels` it takes Screening's, as a job does.
+    """
+    if soft_labels is None:
+        posterior = audit(evidence).posterior
+        rows = np.flatnonzero(posterior.probabilities.any(axis=1))
+        soft_labels = SoftLabels.from_posterior(posterior, len(evidence.classes)).take(rows)
+        evidence = evidence.take(rows)
     settings, loop = fast.FastSettings(), TrainingLoop(seed)
     base, tower = evidence.views[0], text_tower(model)
     return fast.tune(evidence, base, soft_labels, tower, settings, loop).classifier

@@ -11,7 +11,7 @@ from benchmarks.data import SETS, LabelledSet, Labels
 from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL, Annotations
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence
-from labelsieve.trainer.recipes import hvl_fast, hvl_paper
+from labelsieve.trainer.recipes import hvl_paper
 
 MODEL = "vit-b-32"
 COLUMNS = (
@@ -74,8 +74,8 @@ def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
         tuned(unlabelled(train.take(yes)), common.certain(proposals[yes], count)),
         linear_probe(careful, clip.prompts.logit_scale),
         linear_probe(careful, 1),
-        tuned(careful, hvl_fast.infer(careful)),
-        tuned(careless, hvl_fast.infer(careless)),
+        tuned(careful),
+        tuned(careless),
         tuned(evidence, common.certain(train.truth, count)),
     ]
     zero_shot, *others = (common.accuracy(c, test, MODEL) for c in (clip.prompts, *classifiers))

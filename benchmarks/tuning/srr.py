@@ -4,8 +4,6 @@ import numpy as np
 
 from benchmarks.data import LabelledSet, Labels, pair_noise, symmetric_noise
 from benchmarks.tuning import common
-from labelsieve.inference.audit import audit
-from labelsieve.trainer.data.soft_labels import SoftLabels
 
 SHOTS = 16
 RATES = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
@@ -17,9 +15,8 @@ def tuned_accuracy(
     train: LabelledSet, labels: Labels, test: LabelledSet, models: list[str], seed: int
 ) -> float:
     """What `tune srr` does once its images are embedded."""
-    evidence = train.evidence(labels, models)
-    soft_labels = SoftLabels.from_posterior(audit(evidence).posterior, len(train.classes))
-    return common.accuracy(common.tuned(evidence, soft_labels, "rn50", seed), test, "rn50")
+    classifier = common.tuned(train.evidence(labels, models), model="rn50", seed=seed)
+    return common.accuracy(classifier, test, "rn50")
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """The equations against hand calculations, and the recipes' arithmetic on made-up embeddings."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
 from labelsieve.trainer.data import soft_labels as soft_labels_module
 from labelsieve.trainer.data.soft_labels import SoftLabels, classify
-from labelsieve.trainer.recipes import hvl_fast, hvl_paper, srr_paper
+from labelsieve.trainer.recipes import hvl_paper, srr_paper
 from labelsieve.trainer.recipes.head import fit_head
 
 
@@ -57,16 +56,6 @@ def head(evidence, soft_labels):
 
 def accuracy(classifier, test):
     return (classify(classifier, test[0])[0] == test[1]).mean()
-
-
-def asked(evidence, truth, *, wrong=0.0):
-    """With one answer a row, about a random class."""
-    rng = np.random.default_rng(1)
-    labels = rng.integers(len(evidence.classes), size=len(truth)).astype(np.int32)
-    yes = (labels == truth) ^ (rng.random(len(truth)) < wrong)
-    return replace(
-        evidence, answers=Annotations.answers(np.arange(len(truth), dtype=np.int32), labels, yes)
-    )
 
 
 def test_srr_probabilities_are_a_softmax_of_scaled_cosines_at_each_level():
@@ -139,56 +128,14 @@ def test_any_tiny_set_gives_a_finite_classifier(sizes, identical):
     evidence, truth, _ = world(sizes)
     if identical:
         evidence.views[0].embeddings[:] = evidence.views[0].embeddings[0]
-    classifier = head(evidence, hvl_fast.infer(asked(evidence, truth)))
+    classifier = head(evidence, certain(truth, len(sizes)))
     assert np.isfinite(classifier.macro).all() and np.isfinite(classifier.bias).all()
 
 
-@pytest.mark.parametrize(("wrong", "text_noise"), [(0, 3), (0.1, 3), (0.1, 100)])
-def test_one_answer_a_row_comes_close_to_true_labels(wrong, text_noise):
-    evidence, truth, test = world([80] * 5, text_noise=text_noise)
-    ours = accuracy(head(evidence, hvl_fast.infer(asked(evidence, truth, wrong=wrong))), test)
-    assert ours > accuracy(head(evidence, certain(truth, 5)), test) - 0.03
-    assert ours > accuracy(evidence.views[0].prompts, test) + 0.2
-
-
-def test_small_classes_survive_beside_a_large_one():
-    evidence, truth, test = world([600, 30, 30], text_noise=2)
-    assert accuracy(head(evidence, hvl_fast.infer(asked(evidence, truth))), test) > 0.85
-
-
-def test_working_in_chunks_changes_nothing(monkeypatch):
-    evidence, truth, _ = world([20] * 20)
-    evidence = asked(evidence, truth)
-    whole = hvl_fast.infer(evidence).table.toarray()
-    monkeypatch.setattr(soft_labels_module, "CELLS_AT_ONCE", 256 * 70)
-    np.testing.assert_allclose(hvl_fast.infer(evidence).table.toarray(), whole, atol=0.02)
-
-
-def test_labelled_rows_keep_what_screening_believes():
-    evidence, truth, _ = world([30] * 3)
-    labelled = np.arange(90) % 2 == 0
-    evidence = replace(
-        asked(evidence, truth), labels=np.where(labelled, truth, -1).astype(np.int32)
-    )
-    found = hvl_fast.infer(evidence, certain(np.where(labelled, truth, 0), 3))
-    assert (found.of_labels(truth)[labelled] == 1).all()
-    assert (found.best() == truth)[~labelled].mean() > 0.9
-
-
-def test_many_people_who_disagree_are_outvoted():
-    evidence, truth, _ = world([10] * 3)
-    rows, rng = np.repeat(np.arange(30), 300), np.random.default_rng(0)
-    labels = rng.integers(3, size=len(rows))
-    yes = (labels == truth[rows]) ^ (rng.random(len(rows)) < 0.3)
-    assert (
-        hvl_fast.infer(replace(evidence, answers=Annotations.answers(rows, labels, yes))).best()
-        == truth
-    ).all()
-
-
-def test_a_handful_of_answers_does_not_undo_good_prompts():
-    evidence, truth, test = world([4] * 30, text_noise=0.3)
-    rows = np.arange(0, 120, 40)
-    evidence = replace(evidence, answers=Annotations.answers(rows, truth[rows], np.ones(3, bool)))
-    tuned = head(evidence, hvl_fast.infer(evidence))
-    assert accuracy(tuned, test) >= accuracy(evidence.views[0].prompts, test) - 0.02
+def test_soft_labels_keep_each_rows_likeliest_classes_in_any_size_of_chunk(monkeypatch):
+    table = np.random.default_rng(0).dirichlet(np.full(40, 0.05), 50).astype(np.float32)
+    monkeypatch.setattr(soft_labels_module, "CELLS_AT_ONCE", 256 * 7)
+    found, rows = SoftLabels.gather(lambda rows: table[rows], 50, 40), np.arange(3, 50, 2)
+    kept = table * (table >= np.sort(table)[:, [-soft_labels_module.CANDIDATES]])
+    np.testing.assert_allclose(found.dense(rows), (kept.T / kept.sum(axis=1)).T[rows], atol=1e-6)
+    assert (found.take(rows).best() == table[rows].argmax(axis=1)).all()

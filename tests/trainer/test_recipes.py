@@ -1,6 +1,7 @@
 """Whole jobs, through real servers on the tiny models."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from labelsieve.client import scan
 from labelsieve.domain.job import JobState
 from labelsieve.errors import InputError, PreconditionError, UnavailableError
 from labelsieve.remote.models import RemoteSimilarity
+from labelsieve.remote.screening import RemoteScreening
 from labelsieve.trainer.jobs.tracker import Tracker
 from labelsieve.trainer.recipes import loop, srr_paper
 from tests.support import models
@@ -142,6 +144,37 @@ def test_a_run_folder_needs_no_images_and_its_newest_answers_count(
         trainer.create(spec(data=run, output="other"))
 
 
+def test_both_methods_tune_a_run_with_labels_and_answers_to_one_fast_model(
+    trainer, spec, tiny_server, tmp_path
+):
+    scan(spec().data, out=tmp_path / "run", server=tiny_server)
+    run = load_run(tmp_path / "run")
+    answer = Answer(key_text(run.evidence.keys[0]), run.ids[0], "green", "no")
+    AnswerLog(tmp_path / "run").append(Action(answers=[answer]))
+    srr, hvl = (
+        finish(trainer, spec(method=method, data=str(tmp_path / "run"), output=f"both-{method}"))[1]
+        for method in ("srr", "hvl")
+    )
+    np.testing.assert_array_equal(srr.embeddings.weights, hvl.embeddings.weights)
+
+
+def test_a_row_without_posterior_mass_is_left_out(trainer, spec, colours, monkeypatch):
+    audit = RemoteScreening.audit
+
+    def first_is_of_no_class(self, evidence, **options):
+        findings = audit(self, evidence, **options)
+        probabilities = findings.posterior.probabilities.copy()
+        probabilities[0] = 0
+        return replace(findings, posterior=replace(findings.posterior, probabilities=probabilities))
+
+    monkeypatch.setattr(RemoteScreening, "audit", first_is_of_no_class)
+    job, model = finish(trainer, spec())
+    assert job.rows == 59
+    assert model.record.skipped == {"blue/00005.png": "it seems to be of none of the classes"}
+    corrected = {row.id: row.corrected for row in model.record.corrections}
+    assert corrected | {"blue/00005.png": "red"} == colours[1]
+
+
 def test_a_run_from_another_model_is_embedded_again(
     trainer, spec, colours, tmp_path, tiny_settings, serve
 ):
@@ -196,7 +229,7 @@ def test_a_persons_answers_outweigh_labels_and_images(trainer, spec, tiny_server
     assert any("not counted" in note and "'pink'" in note for note in model.record.notes)
 
 
-@pytest.mark.parametrize("recipe", ["paper"])
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_yes_and_then_no_in_a_table_is_no(trainer, spec, colours, tmp_path, recipe):
     table, image = (
         shutil.copytree(colours[0], tmp_path / "data") / "answers.csv",
@@ -221,6 +254,15 @@ def test_a_model_without_a_causal_text_tower_gets_a_head_alone(
         trainer.create(spec(recipe="paper", output="other"))
     with pytest.raises(InputError, match="need a ViT with a class token"):
         trainer.create(of_kind(spec, colours, "hvl", "paper", output="other"))
+
+
+def test_srr_paper_does_not_ask_a_verifier_without_a_text_tower(
+    serve, own_settings, trainer_at, spec, tmp_path
+):
+    verifier = {"verifier": models.tiny_dino(tmp_path / "dino")}
+    trainer = trainer_at(serve(own_settings.model_copy(update=verifier), ["similarity", "trainer"]))
+    job, _ = finish(trainer, spec(recipe="paper"))
+    assert "No verifier reads text, so no label was re-screened." in job.notes
 
 
 def test_a_non_finite_loss_fails_the_job_and_writes_no_model(trainer, spec, monkeypatch):

@@ -91,15 +91,20 @@ class FeatureExtractor:
         return Features(examples.noting(*notes), evidence, base)
 
     def screened(self, examples: Examples, progress: Progress) -> tuple[Features, SoftLabels]:
-        """The rows, with Screening's posterior on each as its soft label."""
-        if features := self._from_scan(examples):
+        """The rows that are of some class, with Screening's posterior as their soft labels."""
+        if features := self.from_scan(examples):
             progress.stage("Scoring labels")
             findings = self.backends.screening.audit(features.evidence)
         else:
             features, findings = self._audit(examples, progress)
-        examples = features.examples.noting(*findings.overview.notes)
+        examples, evidence, base = features
+        classless = findings.posterior.probabilities.sum(axis=1) == 0
+        examples = examples.skipping(classless, "it seems to be of none of the classes")
+        examples.check_learnable(self.spec.method)
+        rows, notes = np.flatnonzero(~classless), findings.overview.notes
         soft_labels = SoftLabels.from_posterior(findings.posterior, len(examples.classes))
-        return features._replace(examples=examples), soft_labels
+        features = Features(examples.noting(*notes), evidence.take(rows), base.take(rows))
+        return features, soft_labels.take(rows)
 
     def texts(self, classes: ClassList) -> tuple[Floats, NDArray[np.int64]]:
         """The unit embedding of every macro and micro prompt, and the class of each."""
@@ -111,7 +116,7 @@ class FeatureExtractor:
         embeddings = np.concatenate([self.backends.clip.embed_texts(part) for part in parts])
         return embeddings, np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
-    def _from_scan(self, examples: Examples) -> Features | None:
+    def from_scan(self, examples: Examples) -> Features | None:
         """A run's own embeddings, if the base model has seen its rows. No image is read."""
         scanned = examples.scanned
         if not scanned or not (own := _whole_view(scanned, self.backends.clip.model)):
@@ -130,7 +135,6 @@ class FeatureExtractor:
         classes = ResolvedClasses(examples.classes, examples.labels, [])
         run = auditor.audit(replace(examples.dataset, notes=[]), classes)
         examples = examples.without(run.errors).noting(*run.notes)
-        examples.check_learnable(self.spec.method)
         if not self.verifiers and self.spec.verifier != "none":
             examples = examples.noting("The server has no verifier, so CLIP screened alone.")
         evidence = replace(run.evidence, answers=examples.answers)

@@ -38,7 +38,7 @@ class SoftLabels:
 
     @classmethod
     def from_posterior(cls, posterior: Posterior, classes: int) -> Self:
-        """From Screening's posterior."""
+        """From Screening's posterior. Do not train on a row to which that gives no mass."""
         return cls.of(posterior.candidates, posterior.probabilities, classes)
 
     @classmethod
@@ -50,6 +50,10 @@ class SoftLabels:
             best = np.argpartition(table, -kept, axis=1)[:, -kept:]
             parts.append(cls.of(best, np.take_along_axis(table, best, axis=1), classes).table)
         return cls(sparse.vstack(parts, format="csr"))
+
+    def take(self, rows: Rows) -> Self:
+        """Those of these rows."""
+        return type(self)(self.table[rows])
 
     def dense(self, rows: Rows) -> Floats:
         """[these rows, classes]."""

@@ -41,7 +41,7 @@ def check_models(spec: JobSpec, backends: Backends) -> None:
     """A spec only asserts which models are served. It never has one loaded."""
     if spec.model:
         _expect([backends.clip], spec.model)
-    if spec.method == "srr" and spec.verifier not in ("", "none"):
+    if spec.verifier not in ("", "none") and (spec.method, spec.recipe) != ("hvl", "paper"):
         _expect(verifiers_of(backends), spec.verifier)
 
 

@@ -1,5 +1,7 @@
 """The `fast` recipe of both methods: prompts and a residual head, tuned to soft labels.
 
+Those are Screening's posterior, whether it comes from labels, from answers or from both.
+
 A step costs the same for any number of cached embeddings, so a few large steps do the work of the
 papers' thousands of small ones.
 """

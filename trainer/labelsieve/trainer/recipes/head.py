@@ -4,7 +4,6 @@ The mixing weights are fitted to logits taken out of fold, so they need no clean
 source that does not predict unseen rows gets no weight.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -105,26 +104,20 @@ class Discriminant:
         return self.prompts.mean_logits(self.mean), np.log(self._moments[2] + 1)
 
 
-def stacked_terms(discriminants: Sequence[Discriminant], rows: Rows) -> Floats:
-    """Every discriminant's `Terms`: [sources, rows, classes]."""
-    return np.stack([term for fitted in discriminants for term in fitted.terms(rows)])
-
-
 def mixing_sample(rows: Rows, keys: NDArray[np.uint64], classes: int) -> Rows:
     """As many of `rows` as a few weights need, chosen by their images and not by their order."""
     return rows[np.argsort(keys[rows], kind="stable")[: CELLS_AT_ONCE // max(classes, 500)]]
 
 
 def mixing_weights(terms: Floats, likelihood: Floats) -> Floats:
-    """The weights, 0 or more, of `stacked_terms` that best predict what is known of the rows.
+    """The weights, 0 or more, of the stacked `Terms` that best predict what is known of the rows.
 
     `likelihood` [rows, classes] is the probability of that knowledge under each true class.
     """
     spreads = terms.std(axis=2).mean(axis=1) + 1e-6
-    spreads[3::4] = 1  # A log of a size is a logit already, and has no spread in balanced data.
+    spreads[3] = 1  # A log of a size is a logit already, and has no spread in balanced data.
     standard = terms / spreads[:, None, None]
-    expected = np.tile(_EXPECTED_WEIGHTS, len(terms) // 4) / (len(terms) // 4)
-    expected *= np.where(np.arange(len(terms)) % 4 < 2, spreads, 1)
+    expected = np.array(_EXPECTED_WEIGHTS) * np.where(np.arange(4) < 2, spreads, 1)
 
     def cost(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         prior = probabilities(np.tensordot(weights.astype(np.float32), standard, 1))
@@ -136,7 +129,7 @@ def mixing_weights(terms: Floats, likelihood: Floats) -> Floats:
             2 * _PULL_TO_EXPECTED * pull + gradient,
         )
 
-    bounds = [(0, None), (0, None), (0, None), (0, 1)] * (len(terms) // 4)
+    bounds = [(0, None), (0, None), (0, None), (0, 1)]
     best = optimize.minimize(cost, expected, jac=True, bounds=bounds, options={"maxiter": 20})
     return (best.x / spreads).astype(np.float32)
 
@@ -163,5 +156,5 @@ def fit_head(
     fitted = Discriminant(view, keys)
     fitted.learn(soft_labels)
     rows = mixing_sample(view.rows, keys, len(prompts.bias))
-    weights = mixing_weights(stacked_terms([fitted], rows), soft_labels.dense(rows))
+    weights = mixing_weights(np.stack(fitted.terms(rows)), soft_labels.dense(rows))
     return fitted.classifier(Terms(*weights), tuned or prompts)

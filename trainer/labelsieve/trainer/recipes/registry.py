@@ -21,7 +21,7 @@ from labelsieve.trainer.data.features import FeatureExtractor, Features, match_l
 from labelsieve.trainer.data.soft_labels import Rows
 from labelsieve.trainer.prompts.contexts import ClassPrompts
 from labelsieve.trainer.prompts.text_tower import TextTower, is_causal
-from labelsieve.trainer.recipes import fast, hvl_fast
+from labelsieve.trainer.recipes import fast
 from labelsieve.trainer.recipes.hvl_paper import HvlSettings, Lafter
 from labelsieve.trainer.recipes.loop import TrainingLoop
 from labelsieve.trainer.recipes.outcome import Outcome
@@ -82,15 +82,7 @@ class Recipes:
 
     def _fast(self, examples: Examples) -> Trained:
         screening, training = self.loop.progress.split(35, 65)
-        soft_labels = None
-        if (examples.labels != NO_LABEL).any():
-            features, soft_labels = self.extractor.screened(examples, screening)
-        else:
-            features = self.extractor._from_scan(examples) or self.extractor.features(
-                *self.extractor.images(examples, screening.stage)
-            )
-        if self.spec.method == "hvl" or soft_labels is None:
-            soft_labels = hvl_fast.infer(features.evidence, soft_labels, stage=screening.stage)
+        features, soft_labels = self.extractor.screened(examples, screening)
         examples, evidence, base = features
         if (evidence.labels != NO_LABEL).any():
             self.loop.report_noise(1 - float(np.nanmean(soft_labels.of_labels(evidence.labels))))
