@@ -30,7 +30,8 @@ def find_groups(
     frames of a clip, and the rows that share a value of `named` other than 0.
     """
     _, distinct, images = np.unique(scramble(keys), return_index=True, return_inverse=True)
-    copies = groups = np.empty((0, 2), np.intp)
+    copies: Indices = np.empty((0, 2), np.intp)
+    groups = copies
     if len(distinct) > 2:
         tables = [view.embeddings for view in views if len(view.rows) == len(keys)]
         links, lengths = spanning_tree(whitened(tables, distinct))

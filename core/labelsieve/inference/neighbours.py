@@ -60,7 +60,8 @@ def components(count: int, links: Indices) -> Indices:
 
 def _boruvka(vectors: Floats, rows: Indices) -> Iterator[tuple[Indices, Floats]]:
     """Link each part of these rows to its nearest until one is left: the links, and cosines."""
-    block, parts = vectors[rows], np.arange(len(rows), dtype=np.int32)
+    block = vectors[rows]
+    parts: Indices = np.arange(len(rows), dtype=np.int32)
     likeness = block @ block.T
     while parts.any():
         np.putmask(likeness, parts[:, None] == parts, -2)
