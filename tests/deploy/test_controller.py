@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from kubernetes.utils import parse_quantity
+
 from labelsieve.trainer.controller.children import RETRIES
 from labelsieve.trainer.controller.status import waiting
 from tests.deploy.cluster import eventually
@@ -103,7 +105,8 @@ def test_a_restarted_controller_neither_loses_nor_repeats_a_job(install):
     recorded = status_when(cluster, "before", "Complete")
     (job,) = owned(cluster, "jobs", "during")
 
-    controller.kill()
+    controller.process.terminate()
+    assert controller.process.wait(60) == 0
     cluster.kubectl("delete", "job", recorded["job"])
     during.end(0)
     submit(cluster, "after")
@@ -138,6 +141,12 @@ def test_deleting_cleans_up_and_frees_the_name(install):
 def test_the_controller_loads_no_torch(install):
     (controller,) = install.pods["controller"]
     assert "libtorch" not in Path(f"/proc/{controller.process.inner_pid}/maps").read_text()
+
+
+def test_the_controller_fits_its_memory_limit(install):
+    (controller,) = install.pods["controller"]
+    limit = parse_quantity(controller.container["resources"]["limits"]["memory"])
+    assert controller.peak_memory() < limit / 2
 
 
 def test_a_job_between_two_pods_says_what_ended_the_first():

@@ -1,17 +1,22 @@
 import itertools
 import json
+import math
 import runpy
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
+from kubernetes.utils import parse_quantity
 
+from labelsieve.artifacts.model_names import split_verifiers
+from labelsieve.limits import LIMITS
 from labelsieve.settings import Settings
 from tests.deploy.cluster import DEPLOY, program, site
 from tests.deploy.image import instructions
 
 OVERLAYS = ["cpu", "gpu", "one-gpu"]
+GIB = 1 << 30
 
 
 def build(folder):
@@ -161,6 +166,41 @@ def test_every_pod_can_write_where_it_keeps_things(parts, tmp_path):
             env = {entry["name"]: entry.get("value") for entry in container["env"]}
             cache = str(Path(env["LABELSIEVE_CACHE"]).parent)
             assert "persistentVolumeClaim" in writable[cache], name
+
+
+def memory_needed(role, env):
+    """The table in docs/configuration.md#memory, from the limits by which a server admits work."""
+
+    def whole(size):
+        return math.ceil(size / GIB) * GIB
+
+    message, verifiers = LIMITS["message_bytes"], len(split_verifiers(env["LABELSIEVE_VERIFIER"]))
+    services, decoders, auditors, models = {
+        "clip": (1, 1, 0, 1),
+        "similarity": (1, 1, 0, verifiers),
+        "screening": (1, 0, 1, 0),
+        "quality": (2, 0, 1, 0),  # What it passes on counts as one more service.
+        "trainer": (1, 0, 0, 1),
+        "all": (5, 2, 2, 2 + verifiers),
+    }[role]
+    needed = GIB + 2 * GIB * models + whole(2 * LIMITS["concurrent_uploads"] * message)
+    needed += services * whole(4 * (LIMITS["concurrent_call_bytes"] + message))
+    needed += decoders * whole(8 * LIMITS["image_pixels"])
+    if auditors:
+        oldest = Settings(audit_bytes=env["LABELSIEVE_AUDIT_BYTES"]).audit_bytes
+        others = LIMITS["concurrent_audit_bytes"] + LIMITS["concurrent_audits"] * message
+        needed += auditors * 3 * (oldest + others)
+    return needed
+
+
+@pytest.mark.parametrize("parts", SITES, ids=lambda parts: parts[0])
+def test_each_server_s_memory_limit_covers_all_that_it_admits(parts, tmp_path):
+    objects = build(site(tmp_path, *parts))
+    for name in of_kind(objects, "Service"):
+        (container,) = pod_templates(objects)[name]["spec"]["containers"]
+        env = settings_of(objects) | {e["name"]: e.get("value") for e in container["env"]}
+        limit = parse_quantity(container["resources"]["limits"]["memory"])
+        assert limit >= memory_needed(container["command"][-1], env), name
 
 
 def test_the_manifests_and_the_image_name_the_default_models():

@@ -1,5 +1,8 @@
 """The commands that only an operator runs: `controller`, `credentials` and `fetch`."""
 
+import logging
+import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -15,10 +18,9 @@ _PANEL = "Operations"
 @app.command(rich_help_panel=_PANEL)
 def controller(namespace: Namespace = "labelsieve") -> None:
     """Turn each TuningJob object into a Kubernetes Job, until stopped."""
-    import logging
-    import signal
-    import threading
-
+    # Before the imports: a container's first process ignores a signal without a handler.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
     import prometheus_client
 
     from labelsieve.rpc.logs import log_as_json
@@ -31,11 +33,8 @@ def controller(namespace: Namespace = "labelsieve") -> None:
     reconciler = Reconciler(Cluster(namespace), settings)
     if settings.metrics_port is not None:
         prometheus_client.start_http_server(settings.metrics_port, settings.host)
-    done = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: done.set())
     logging.getLogger(__name__).info("ready", extra={"fields": {"namespace": namespace}})
-    reconciler.run(done)
+    reconciler.run()
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -9,6 +9,8 @@ spec:
       containers:
         - name: labelsieve
           command: [labelsieve, serve, quality]
+          env:
+            - {name: LABELSIEVE_AUDIT_BYTES, value: 1GiB}
           resources:
             requests: {cpu: 250m, memory: 512Mi}
-            limits: {cpu: "2", memory: 8Gi}
+            limits: {cpu: "2", memory: 18Gi}

@@ -9,6 +9,8 @@ spec:
         - name: labelsieve
           command: [labelsieve, serve, screening]
           # An audit holds its whole data set's embeddings.
+          env:
+            - {name: LABELSIEVE_AUDIT_BYTES, value: 2GiB}
           resources:
             requests: {cpu: 500m, memory: 2Gi}
-            limits: {cpu: "4", memory: 16Gi}
+            limits: {cpu: "4", memory: 18Gi}

@@ -15,7 +15,7 @@ spec:
           # Thread pools are sized from the CPU limit.
           resources:
             requests: {cpu: "1", memory: 3Gi}
-            limits: {cpu: "4", memory: 8Gi}
+            limits: {cpu: "4", memory: 14Gi}
           volumeMounts:
             - {name: models, mountPath: /models}
       volumes:

@@ -16,4 +16,4 @@ spec:
           resources:
             # Decoding images on the CPU is what keeps a GPU waiting.
             requests: {nvidia.com/gpu: 1, cpu: "3", memory: 8Gi}
-            limits: {nvidia.com/gpu: 1, cpu: "16", memory: 24Gi}
+            limits: {nvidia.com/gpu: 1, cpu: "16"}

@@ -4,6 +4,10 @@ kind: Component
 patches:
   - path: deployment.yaml
     target: {kind: Deployment, labelSelector: labelsieve.io/runs-model}
+  # Batches are larger on a GPU. The one-process Pod's limit has room for them already.
+  - target: {kind: Deployment, name: labelsieve-(clip|similarity|trainer)}
+    patch: |-
+      - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 24Gi}
   # A surge would wait for a spare GPU.
   - target: {kind: Deployment, name: labelsieve-(clip|similarity)}
     patch: |-

@@ -18,7 +18,7 @@ spec:
             - {name: LABELSIEVE_CACHE, value: /models/labelsieve}
           resources:
             requests: {cpu: "2", memory: 6Gi}
-            limits: {cpu: "4", memory: 16Gi}
+            limits: {cpu: "4", memory: 48Gi}
           volumeMounts:
             - {name: datasets, mountPath: /data/datasets, readOnly: true}
             - {name: models, mountPath: /models}

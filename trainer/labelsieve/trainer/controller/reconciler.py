@@ -1,9 +1,10 @@
 """The control loop. It remembers nothing: each pass reads the cluster, and adds what is missing."""
 
 import logging
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from typing import NoReturn
 
 import grpc
 from prometheus_client import Gauge
@@ -38,15 +39,15 @@ class Reconciler:
         self._cluster = cluster
         self._settings = settings
 
-    def run(self, done: threading.Event) -> None:
-        """Make passes until `done`."""
+    def run(self) -> NoReturn:
+        """Make passes for ever. It is safe to end the process at any point."""
         with ThreadPoolExecutor(_WORKERS) as pool:
-            while not done.is_set():
+            while True:
                 try:
                     self._pass(pool)
                 except LabelsieveError as error:
                     log.error("cannot list TuningJobs (is deploy/crds applied?): %s", error)
-                done.wait(_PAUSE_SECONDS)
+                time.sleep(_PAUSE_SECONDS)
 
     def reconcile(self, tuning: Object) -> None:
         """Create what an unfinished TuningJob lacks, and record how it stands."""
