@@ -65,7 +65,7 @@ class Node:
     def publish_names(self):
         """Give each Service's name the addresses of the Pods that it selects, as DNS would."""
         pods, services = self.cluster.list("pods"), self.cluster.list("services")
-        lines = [f"{self.host(pod)} {pod['metadata']['name']}\n" for pod in pods] + [
+        lines = [
             f"{self.host(pod)} {service['metadata']['name']}.labelsieve.svc\n"
             for service, pod in itertools.product(services, pods)
             if service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
