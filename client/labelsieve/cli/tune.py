@@ -200,6 +200,8 @@ def job(
     ] = None,
 ) -> None:
     """Run one tuning job against running services, as a Kubernetes Job's Pod does."""
+    # A container's first process ignores a signal that it does not handle, even while it imports.
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     import joblib
     import threadpoolctl
 
