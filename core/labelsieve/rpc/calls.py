@@ -1,6 +1,7 @@
 """The call being served: the memory that it holds, and how long it waits for its caller."""
 
 import ctypes
+import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -82,7 +83,7 @@ class Call:
         self._waited = 0.0
         self.onward: set[Any] = set()
         """The calls that this one is making, which end with it."""
-        context.add_callback(lambda: [call.cancel() for call in self.onward.copy()])
+        context.add_callback(self._cancel_onward)
 
     @contextmanager
     def admitted(self, admission: Admission) -> Iterator[None]:
@@ -158,10 +159,16 @@ class Call:
             timer.cancel()
             self._waited += time.monotonic() - started
 
-    def release_memory(self) -> None:
+    def release_memory(self, *, failed: bool) -> None:
         """Give the system back what a large call has freed."""
         if self._moved > _TRIM_BYTES:
+            if failed:  # Exceptions from other threads leave its images in reference cycles.
+                gc.collect()
             _trim(0)
+
+    def _cancel_onward(self) -> None:
+        for call in self.onward.copy():
+            call.cancel()
 
     def _patience(self) -> float:
         return self._settings.idle_seconds + self._largest / _SLOW_LINK

@@ -52,7 +52,8 @@ class Handlers:
 
     def build(self) -> grpc.GenericRpcHandler:
         """What a gRPC server routes the service's calls to."""
-        descriptor, handlers = self._service.descriptor, {}
+        descriptor = self._service.descriptor
+        handlers: dict[str, grpc.RpcMethodHandler] = {}
         for method in descriptor.methods:
             serve = functools.partial(self._serve, method)
             handlers[method.name] = grpc.stream_stream_rpc_method_handler(serve)
@@ -84,7 +85,7 @@ class Handlers:
             log.exception("%s failed", method.full_name)
             failure = LabelsieveError(f"{method.name} failed in the server: {error}")
         finally:
-            call.release_memory()
+            call.release_memory(failed=failure is not None)
             self._record(method, time.perf_counter() - started, failure)
         if failure:
             # Only a command on this machine, and the server itself, can reach its private socket.
