@@ -52,6 +52,7 @@ def _model_fixture(name):
 
 tiny_clip = _model_fixture("tiny_clip")
 tiny_siglip = _model_fixture("tiny_siglip")
+tiny_dino = _model_fixture("tiny_dino")
 tiny_blip = _model_fixture("tiny_blip")
 
 

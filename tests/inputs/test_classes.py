@@ -112,6 +112,14 @@ def test_refusals(labels, listed, message):
         resolve(labels, listed)
 
 
+def test_a_prompt_is_held_to_the_limit_of_a_text():
+    specs = ClassSpec(label="a" * 100), ClassSpec(label="b")
+    slots = LIMITS["text_characters"] // 100
+    ClassList(classes=specs, template="{}" * slots).check()
+    with pytest.raises(LimitError, match="text_characters"):
+        ClassList(classes=specs, template="{}" * (slots + 1)).check()
+
+
 def test_too_many_classes():
     with pytest.raises(LimitError, match="classes"):
         resolve([str(number) for number in range(LIMITS["classes"] + 1)])

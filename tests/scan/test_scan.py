@@ -171,7 +171,7 @@ def test_a_server_without_a_verifier_says_so(data, truth, serve, tiny_settings):
     alone = tiny_settings.model_copy(update={"verifier": "none"})
     server = serve(alone, ["clip", "similarity", "screening"])
     assert any("CLIP alone" in note for note in scan(data, server=server).summary.notes)
-    with pytest.raises(InputError, match="does not run the service"):
+    with pytest.raises(InputError, match="runs no verifier, not ViT-B-16-SigLIP2"):
         scan(data, server=server, verifier="siglip2")
 
 

@@ -8,10 +8,10 @@ import pytest
 from labelsieve.artifacts.cache import Cache
 from labelsieve.client import scan
 from labelsieve.domain.evidence import ClassEmbeddings, ModelId, ModelView
-from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
 from labelsieve.trainer.data.features import FeatureExtractor
 from labelsieve.trainer.data.reading import training_examples
+from labelsieve.trainer.jobs.checks import backends_for
 
 
 @pytest.mark.parametrize("verifier", ["", "none"])
@@ -26,7 +26,7 @@ def test_the_base_view_is_found_by_its_model_and_the_others_are_kept(
     dino = ModelView(no_text, clip.rows, np.full((len(clip.rows), 4), 0.5, np.float16))
     examples = replace(examples, scanned=replace(examples.scanned, views=(dino, siglip, clip)))
     with Connections(own_settings) as connections, Cache(own_settings.cache) as cache:
-        extractor = FeatureExtractor(job, Backends.on(connections), cache)
+        extractor = FeatureExtractor(job, backends_for(job, connections), cache)
         _, evidence, base = extractor.from_scan(examples.take(np.arange(0, 60, 2)))
     np.testing.assert_array_equal(base.embeddings, clip.embeddings[::2])
     expected = [clip] if verifier == "none" else [clip, dino, siglip]

@@ -33,7 +33,11 @@ Model = Annotated[
 ]
 Verifier = Annotated[
     str | None,
-    Option(metavar="NAME", help="The second opinion: siglip2 (default), blip, none, or a model."),
+    Option(
+        metavar="NAMES",
+        help="The models that give a second opinion, with commas, or none. "
+        "Default: siglip2,dinov2.",
+    ),
 ]
 Server = Annotated[
     str | None,

@@ -64,6 +64,10 @@ def print_plan(dataset: Dataset, resolved: ResolvedClasses) -> None:
     if source := dataset.source:
         _list("Image column", filter(None, [source.image_column]))
         _list("Label column", filter(None, [source.label_column]))
+        _list("Group column", filter(None, [source.group_column]))
+    if dataset.groups:
+        grouped = list(filter(None, dataset.groups))
+        _line(f"Groups: {len(set(grouped)):,}, which hold {len(grouped):,} rows")
     given = resolved.indices[resolved.indices != NO_LABEL]
     _line(f"Rows: {len(dataset):,}, of which {len(dataset) - len(given):,} have no label")
     sizes = np.bincount(dataset.splits, minlength=len(Split))

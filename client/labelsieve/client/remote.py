@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from labelsieve.client.inputs import Classes, as_classes, as_dataset
 from labelsieve.datasets.classes import listed_classes, resolve_classes
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.domain.evidence import Overview, Segment
+from labelsieve.domain.items import WHOLE, Box
 from labelsieve.errors import InputError
 from labelsieve.pipeline.embedding import batches, map_ahead, refusal
 from labelsieve.remote.connections import Role
-from labelsieve.rpc.messages import from_message, to_message
+from labelsieve.rpc.messages import from_message, pack_region, to_message
 from labelsieve.settings import load_settings
 from labelsieve.stack import connect
 from labelsieve.v1 import common_pb2, quality_pb2_grpc
@@ -71,15 +72,17 @@ class Client:
         labels: Sequence[Any] | None = None,
         *,
         classes: Classes | None = None,
+        regions: Sequence[Box | None] | None = None,
         save_profile: str = "",
         **reading: Any,
     ) -> AuditResult:
         """Send a whole data set for an audit, which can save a profile for `score_labels`.
 
-        `data`, `labels`, `classes` and the `reading` options (`images`, `image_column` and
-        `label_column`) are those of `scan`.
+        `data`, `labels`, `classes` and the `reading` options (`images`, `image_column`,
+        `label_column` and `group_column`) are those of `scan`. `regions` gives the part of its
+        image that each row is about: left, top, right and bottom from 0 to 1, or None for all.
         """
-        dataset = as_dataset(data, labels, **reading)
+        dataset = _cropped(as_dataset(data, labels, **reading), regions)
         listed = listed_classes(dataset, as_classes(classes))
         if not dataset.merge_spellings:  # Labels that are listed are never merged.
             listed = resolve_classes(dataset.labels, listed=listed, merge_spellings=False).classes
@@ -104,6 +107,7 @@ class Client:
         profile: str | None = None,
         tuned_model: str | None = None,
         classes: Classes | None = None,
+        regions: Sequence[Box | None] | None = None,
         **reading: Any,
     ) -> list[LabelScore]:
         """Score each image on its own, against one of `profile`, `tuned_model` and `classes`.
@@ -122,7 +126,7 @@ class Client:
             request = pb.ScoreLabelsRequest(items=items, **basis)
             return self._connection.call(self._stub.ScoreLabels, request)
 
-        dataset = as_dataset(data, labels, **reading)
+        dataset = _cropped(as_dataset(data, labels, **reading), regions)
         responses = list(map_ahead(call, _items(dataset, errors)))
         for note in [*dataset.notes, *responses[0].notes]:
             warnings.warn(note, stacklevel=2)
@@ -137,6 +141,18 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _cropped(dataset: Dataset, regions: Sequence[Box | None] | None) -> Dataset:
+    if regions is None:
+        return dataset
+    boxes = [WHOLE if box is None else box for box in regions]
+    if len(boxes) != len(dataset) or any(len(box) != len(WHOLE) for box in boxes):
+        raise InputError(
+            f"`regions` needs one entry for each of the {len(dataset):,} rows: "
+            "(left, top, right, bottom), or None"
+        )
+    return replace(dataset, regions=boxes)
 
 
 def _items(dataset: Dataset, errors: dict[int, str]) -> Iterator[list[pb.Item]]:
@@ -155,6 +171,8 @@ def _items(dataset: Dataset, errors: dict[int, str]) -> Iterator[list[pb.Item]]:
                 image=image,
                 label=dataset.labels[row],
                 split=dataset.splits[row],
+                group=dataset.groups[row] if dataset.groups else "",
+                region=pack_region(dataset.regions[row]) if dataset.regions else None,
             )
             for row, image in batch
         ]

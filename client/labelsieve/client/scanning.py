@@ -17,12 +17,10 @@ from labelsieve.client.runs import publish
 from labelsieve.datasets.classes import ResolvedClasses, listed_classes, resolve_classes
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.domain.annotations import Annotations
-from labelsieve.errors import NotServedError
 from labelsieve.pipeline.audit import Auditor
-from labelsieve.pipeline.backends import Backends
+from labelsieve.pipeline.backends import Backends, named_models
 from labelsieve.progress import Stage, unreported
-from labelsieve.remote.connections import address_of
-from labelsieve.settings import Settings, load_settings
+from labelsieve.settings import load_settings
 from labelsieve.stack import connect
 
 
@@ -78,16 +76,16 @@ def scan(
         Cache(settings.cache) as cache,
     ):
         stage("Preparing the models", None)
-        backends, notes = _checked(Backends.on(connections), settings)
-        auditor = Auditor(backends, cache, stage)
+        auditor = Auditor(
+            Backends.on(connections).expecting(**named_models(settings)), cache, stage
+        )
         auditor.check_profile_name(save_profile or "")
         run = auditor.audit(dataset, resolved, answers=answers, save_profile=save_profile or "")
-    if folder:
-        notes += dormant_notes(AnswerLog(folder).answers(), run.evidence.keys, resolved.classes)
-    run = replace(run, notes=run.notes + notes)
     stage("Writing the results", None)
     if folder:
-        run = replace(run, relative_paths=relative_paths(run.source, folder))
+        dormant = dormant_notes(AnswerLog(folder).answers(), run.evidence.keys, resolved.classes)
+        paths = relative_paths(run.source, folder)
+        run = replace(run, notes=run.notes + dormant, relative_paths=paths)
         return ScanResult(*publish(run, folder, dataset=dataset))
     scores = score_table(run)
     return ScanResult(scores, summarize(run, scores))
@@ -97,19 +95,3 @@ def classes_of(dataset: Dataset, classes: Classes | None, template: str | None) 
     """The classes that a scan with these options uses, and each row's index among them."""
     listed = listed_classes(dataset, as_classes(classes), template=template or "")
     return resolve_classes(dataset.labels, listed=listed, merge_spellings=dataset.merge_spellings)
-
-
-def _checked(backends: Backends, settings: Settings) -> tuple[Backends, list[str]]:
-    """A server runs the models that it was started with: a model named here only asserts."""
-    if address_of("clip", settings):
-        backends.clip.expect(settings.model if "model" in settings.model_fields_set else None)
-    if backends.verifier and address_of("similarity", settings):
-        named = "verifier" in settings.model_fields_set
-        try:
-            backends.verifier.expect(settings.verifier if named else None)
-        except NotServedError:
-            if named:
-                raise
-            note = "The server was started without a verifier, so these scores rest on CLIP alone."
-            return replace(backends, verifier=None), [note]
-    return backends, []

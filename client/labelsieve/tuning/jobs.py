@@ -11,13 +11,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 from xxhash import xxh3_64_hexdigest
 
-from labelsieve.artifacts.model_names import canonical_name, verifier_names
 from labelsieve.artifacts.run import read_manifest
 from labelsieve.artifacts.run_folder import is_run_folder, locked
 from labelsieve.artifacts.tuned import write_tuned
 from labelsieve.datasets.storage import OBJECT_STORES, is_remote, locate, portable
 from labelsieve.domain.job import Job, JobSpec, JobState, parse_spec
 from labelsieve.errors import AlreadyExistsError, InputError
+from labelsieve.pipeline.backends import named_models
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.connections import Connections, address_of
 from labelsieve.remote.trainer import RemoteTrainer, error_of
@@ -51,7 +51,7 @@ def tune(
     fields = {key: value for key, value in options.items() if value is not None} | {"data": data}
     fields |= {key: portable(locate(fields[key])) for key in _PATHS if key in fields}
     output = name or re.sub(r"[^A-Za-z0-9._-]+", "-", folder.name).lstrip("._-") or "model"
-    spec = parse_spec(fields | _asserted(settings) | {"method": method, "output": output})
+    spec = parse_spec(fields | named_models(settings) | {"method": method, "output": output})
     stage("Checking the data", None)
     with _trainer(spec, folder, settings) as connections:
         trainer = RemoteTrainer(connections.to("trainer"))
@@ -86,16 +86,6 @@ def new_folder(out: PathLike) -> Path:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write to {nearest}: choose another --out")
     return folder
-
-
-def _asserted(settings: Settings) -> dict[str, str]:
-    """The models that the user has named, which a server must be running."""
-    names = {}
-    if "model" in settings.model_fields_set:
-        names["model"] = canonical_name(settings.model)
-    if "verifier" in settings.model_fields_set:
-        names["verifier"] = ",".join(verifier_names(settings.verifier)) or "none"
-    return names
 
 
 @contextmanager

@@ -49,7 +49,7 @@ class Summary(Header):
     notes: list[str]
     models: list[str]
     verified: int
-    """The rows that the verifier saw."""
+    """The rows that the verifiers with a text tower saw. Every other model sees all rows."""
     embedded: int
     """The embeddings that the scan computed rather than found in the cache."""
     classes: list[ClassSummary]
@@ -81,7 +81,7 @@ def summarize(run: Run, scores: pa.Table) -> Summary:
         confused_pairs=overview.confused_pairs,
         notes=list(dict.fromkeys([*run.notes, *overview.notes])),
         models=[view.model.name for view in evidence.views],
-        verified=sum(len(view.rows) for view in evidence.views[1:]),
+        verified=max((len(v.rows) for v in evidence.views[1:] if len(v.prompts.macro)), default=0),
         embedded=run.embedded,
         classes=_classes(run),
     )

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 
 from labelsieve.datasets.table import Table
 from labelsieve.domain.classes import ClassList
-from labelsieve.domain.items import Split
+from labelsieve.domain.items import Box, Split
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 from labelsieve.progress import Stage
@@ -100,6 +100,8 @@ class Dataset:
     """Finds the rows whose file does not exist, from folder listings alone."""
     groups: list[str] | None = None
     """Each row's cell in the group column, if one is named. An empty one groups nothing."""
+    regions: list[Box] | None = None
+    """The part of its image that each row is about, if any row is about less than all of it."""
     files: tuple[LabelFile, ...] = ()
     """The label files that the rows come from, one after another."""
     parts: tuple["Dataset", ...] = ()

@@ -95,6 +95,8 @@ class ClassList(BaseModel):
             check_limit("text_characters", max(map(len, texts)))
             if not spec.label.strip():
                 raise InputError("a class has an empty label: give each class a label")
+        slots, longest = self.template.count("{}"), max(map(len, self.names()), default=0)
+        check_limit("text_characters", len(self.template) + slots * (longest - len("{}")))
         if self.template and "{}" not in self.template:
             raise InputError(
                 f"the template {self.template!r} has no {{}} for the class name: "

@@ -1,8 +1,17 @@
-"""What a row of a data set is about."""
+"""What a row of a data set is about: an image, a region of it, and the group that it is in."""
 
+import struct
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
+import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
+
+Box = tuple[float, float, float, float]
+"""A region: left, top, right and bottom, as fractions of the upright image."""
+WHOLE: Box = (0, 0, 1, 1)
+"""The region that is all of an image."""
 
 
 class Split(IntEnum):
@@ -14,6 +23,36 @@ class Split(IntEnum):
     TEST = 3
 
 
-def content_key(image: bytes) -> int:
-    """The 64-bit digest by which run folders and answers know an image."""
-    return int.from_bytes(xxh3_128_digest(image)[:8], "big")
+def content_digest(image: bytes, region: Box = WHOLE) -> bytes:
+    """The 128 bits by which the cache knows an image, or a region of it."""
+    digest = xxh3_128_digest(image)
+    return digest if region == WHOLE else xxh3_128_digest(digest + struct.pack("<4d", *region))
+
+
+def content_key(image: bytes, region: Box = WHOLE) -> int:
+    """The first 64 of those bits, by which run folders and answers know it."""
+    return int.from_bytes(content_digest(image, region)[:8], "big")
+
+
+def group_keys(
+    cells: Sequence[str] | None, keys: NDArray[np.uint64], image_keys: Mapping[int, int]
+) -> NDArray[np.uint64] | None:
+    """`Evidence.groups`, from each row's group cell and key, and the image of each region's row.
+
+    Rows are one group if they share a cell, or an image of which some row is a region.
+    """
+    texts = (cell.encode(errors="surrogatepass") for cell in cells or [""] * len(keys))
+    named = np.array([content_key(text) if text else 0 for text in texts], np.uint64)
+    if not image_keys:
+        return named if named.any() else None
+
+    from scipy.cluster.hierarchy import DisjointSet
+
+    images = np.array([image_keys.get(row, key) for row, key in enumerate(keys)], np.uint64)
+    cropped = np.isin(images, images[list(image_keys)])
+    own = np.where(cropped, images, named).tolist()
+    linked = DisjointSet([*own, *named.tolist()])
+    for image, cell in np.stack([images, named], axis=1)[cropped & (named > 0)].tolist():
+        linked.merge(image, cell)
+    least = {key: low for subset in linked.subsets() for low in [min(subset)] for key in subset}
+    return np.array([least[key] for key in own], np.uint64)

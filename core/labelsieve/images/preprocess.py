@@ -11,15 +11,12 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict
 from xxhash import xxh3_64_intdigest, xxh32_hexdigest
 
+from labelsieve.domain.items import WHOLE, Box
 from labelsieve.errors import InputError
 from labelsieve.images.decode import decode_to
 
-Box = tuple[float, float, float, float]
 Pixels = NDArray[np.uint8]
 T = TypeVar("T")
-
-WHOLE: Box = (0, 0, 1, 1)
-"""The region that is all of an image."""
 
 _VERSION = 1
 """Raise this when the same bytes come to give other pixels, so that caches are not reused."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +15,16 @@ from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.evidence import Evidence, ModelView
+from labelsieve.domain.items import group_keys
 from labelsieve.errors import AlreadyExistsError, InputError, NotFoundError
 from labelsieve.limits import check_limit
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded, embed_classes, embed_images
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.models import RemoteModel
+
+Keys = NDArray[np.uint64]
+_READS_TEXT = attrgetter("reads_text")
 
 
 @dataclass(frozen=True)
@@ -41,53 +47,50 @@ class Auditor:
         dataset: Dataset,
         resolved: ResolvedClasses,
         *,
-        answers: Callable[[NDArray[np.uint64]], Annotations] = lambda keys: Annotations(),
+        answers: Callable[[Keys], Annotations] = lambda keys: Annotations(),
         save_profile: str = "",
     ) -> Run:
         """Score every row. `answers` gives a person's verdicts on the images with these keys."""
         check_limit("audit_rows", len(dataset))
-        clip, verifier, screening = (
-            self.backends.clip,
-            self.backends.verifier,
-            self.backends.screening,
-        )
-        # Both models answer before any image is sent, so that one that is down costs no wait.
+        clip, screening = self.backends.clip, self.backends.screening
+        # Every model answers before any image is sent, so that one that is down costs no wait.
         self.stage("Embedding class names", None)
-        prompts, notes = embed_classes(clip, resolved.classes, cache=self.cache)
-        second = embed_classes(verifier, resolved.classes, cache=self.cache) if verifier else None
+        verifiers, prompts, notes = self.backends.verifiers, {}, self.backends.notes()
+        for model in (clip, *verifiers):
+            prompts[model], more = embed_classes(model, resolved.classes, cache=self.cache)
+            notes += more
         # Screening gets the macro and micro embeddings of every class in one message.
-        check_limit(
-            "message_bytes", 2 * (prompts.macro.nbytes + (second[0].macro.nbytes if second else 0))
-        )
+        check_limit("message_bytes", 2 * sum(each.macro.nbytes for each in prompts.values()))
 
         first = self._embed("Embedding images", clip, dataset, np.arange(len(dataset)))
         scored, embedded = first.readable, first.computed
         if not len(scored):
             raise InputError(f"no image could be read, such as {dataset.ids[0]}: {first.errors[0]}")
-        everything = np.arange(len(scored), dtype=np.int32)
+        rows = np.arange(len(scored), dtype=np.int32)
+        views: dict[RemoteModel, ModelView] = {
+            clip: ModelView(prompts[clip], rows, first.embeddings[scored])
+        }
+        groups = group_keys(dataset.groups, first.keys, first.image_keys)
         evidence = Evidence(
             classes=resolved.classes,
             labels=resolved.indices[scored],
             splits=dataset.splits[scored],
             keys=first.keys[scored],
-            views=(ModelView(prompts, everything, first.embeddings[scored]),),
+            views=(views[clip],),
+            groups=None if groups is None else groups[scored],
         )
 
-        if verifier and second:
-            self.stage("Finding the doubtful rows", None)
-            doubtful = everything[screening.audit(evidence, preliminary=True).needs_verifier]
-            look = self._embed("Asking the verifier", verifier, dataset, scored[doubtful])
-            for index in np.flatnonzero(look.keys != evidence.keys[doubtful]).tolist():
-                look.errors.setdefault(index, "the file has changed")
-            if look.errors:
-                index, error = min(look.errors.items())
-                raise InputError(
-                    f"the verifier could not read {dataset.ids[scored[doubtful[index]]]} as CLIP "
-                    f"had ({error}): scan again, which resumes from the cache"
-                )
-            view = ModelView(second[0], doubtful, look.embeddings)
-            evidence = replace(evidence, views=(*evidence.views, view))
-            notes, embedded = notes + second[1], embedded + look.computed
+        # A model without a text tower learns only from labels, so it must see every row. The
+        # others follow, and see the rows that all those before them leave in doubt.
+        for reads_text, alike in groupby(sorted(verifiers, key=_READS_TEXT), _READS_TEXT):
+            if reads_text:
+                self.stage("Finding the doubtful rows", None)
+                rows = rows[screening.audit(evidence, preliminary=True).needs_verifier]
+            for model in alike:
+                look = self._look_again(model, dataset, scored[rows], evidence.keys[rows])
+                views[model] = ModelView(prompts[model], rows, look.embeddings)
+                embedded += look.computed
+            evidence = replace(evidence, views=tuple(views[m] for m in prompts if m in views))
 
         self.stage("Scoring labels", None)
         evidence = replace(evidence, answers=answers(evidence.keys))
@@ -103,8 +106,27 @@ class Auditor:
             embedded=embedded,
         )
 
+    def _look_again(
+        self, verifier: RemoteModel, dataset: Dataset, rows: NDArray[np.int32], keys: Keys
+    ) -> Embedded:
+        """A verifier's embeddings of rows in which CLIP found the images with these `keys`."""
+        title = "Asking the verifier" if verifier.reads_text else "Embedding for the verifier"
+        look = self._embed(title, verifier, dataset, rows)
+        for index in np.flatnonzero(look.keys != keys).tolist():
+            look.errors.setdefault(index, "the file has changed")
+        if look.errors:
+            index, error = min(look.errors.items())
+            raise InputError(
+                f"the verifier could not read {dataset.ids[rows[index]]} as CLIP had ({error}): "
+                "scan again, which resumes from the cache"
+            )
+        return look
+
     def _embed(
         self, title: str, model: RemoteModel, dataset: Dataset, rows: NDArray[np.integer]
     ) -> Embedded:
         images, advance = dataset.read(rows.tolist()), self.stage(title, len(rows))
-        return embed_images(model, images, len(rows), cache=self.cache, advance=advance)
+        regions = dataset.regions and [dataset.regions[row] for row in rows]
+        return embed_images(
+            model, images, len(rows), regions=regions, cache=self.cache, advance=advance
+        )

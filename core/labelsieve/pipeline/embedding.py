@@ -2,9 +2,9 @@
 
 import contextvars
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from xxhash import xxh3_64_digest, xxh3_128_digest
 from labelsieve.artifacts.cache import Cache
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
-from labelsieve.domain.items import content_key
+from labelsieve.domain.items import WHOLE, Box, content_digest, content_key
 from labelsieve.errors import InputError, LimitError
 from labelsieve.limits import check_limit
 from labelsieve.remote.models import RemoteModel
@@ -39,6 +39,8 @@ class Embedded:
     errors: dict[int, str]
     computed: int = 0
     """How many images the model embedded; the other readable ones came from the cache."""
+    image_keys: dict[int, int] = field(default_factory=dict)
+    """For each entry that is a region, the key of its whole image."""
 
     @property
     def readable(self) -> NDArray[np.int32]:
@@ -51,19 +53,21 @@ def embed_images(
     images: Iterable[bytes | InputError],
     count: int,
     *,
+    regions: Sequence[Box] | None = None,
     cache: Cache | None = None,
     views: int = 0,
     seed: int = 0,
     advance: Callable[[int], None] = lambda _: None,
 ) -> Embedded:
-    """Embed `count` streamed images, or `views` augmented views of each, in bounded memory.
+    """Embed `count` streamed images or their `regions`, or `views` augmented views of each.
 
-    `advance` is told each time that some more images are done. It may raise to stop the work.
+    Memory is bounded. `advance` is told when more images are done, and may raise to stop the work.
     """
     shape = (views, model.info.dimensions) if views else (model.info.dimensions,)
     result = Embedded(np.zeros(count, np.uint64), np.zeros((count, *shape), np.float16), {})
     space = _space(model, f"{model.info.precision} {views} {seed if views else 0}")
     cache_keys: dict[int, bytes] = {}
+    boxes = regions or [WHOLE] * count
 
     def readable() -> Iterator[tuple[int, bytes]]:
         for row, image in enumerate(images):
@@ -71,12 +75,14 @@ def embed_images(
                 result.errors[row] = error
                 advance(1)
             elif isinstance(image, bytes):
-                result.keys[row] = content_key(image)
+                result.keys[row] = content_key(image, boxes[row])
+                if boxes[row] != WHOLE:
+                    result.image_keys[row] = content_key(image)
                 yield row, image
 
     def uncached() -> Iterator[tuple[int, bytes]]:
         for batch in batches(readable(), _LOOKUP_IMAGES):
-            keys = [space + xxh3_128_digest(image) for _, image in batch]
+            keys = [space + content_digest(image, boxes[row]) for row, image in batch]
             found = cache.get(keys) if cache else {}
             advance(sum(key in found for key in keys))
             for (row, image), key in zip(batch, keys, strict=True):
@@ -87,8 +93,9 @@ def embed_images(
                     yield row, image
 
     def embed(batch: Batch) -> tuple[list[int], NDArray[np.float16], list[str]]:
-        data = [image for _, image in batch]
-        return [row for row, _ in batch], *model.embed_images(data, views=views, seed=seed)
+        rows, data = [row for row, _ in batch], [image for _, image in batch]
+        own = regions and [regions[row] for row in rows]
+        return rows, *model.embed_images(data, views=views, seed=seed, regions=own)
 
     size = max(1, (256 if model.info.device == "cuda" else 16) // max(1, views))
     for rows, embeddings, errors in map_ahead(embed, batches(uncached(), size)):
@@ -109,6 +116,8 @@ def embed_classes(
     model: RemoteModel, classes: ClassList, *, cache: Cache | None = None
 ) -> tuple[ClassEmbeddings, list[str]]:
     """The macro and micro embeddings of `classes`, and the service's notes on their prompts."""
+    if not model.reads_text:
+        return ClassEmbeddings.none(model.model, model.info.dimensions), []
     prompts = repr((classes.macro_prompts(), classes.micro_prompts(), classes.labels))
     key = _space(model, "classes") + xxh3_128_digest(prompts.encode())
     if cache and (found := cache.get([key])):

@@ -14,7 +14,7 @@ from labelsieve.artifacts.relocation import nearby_origins
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.reading import open_dataset
-from labelsieve.domain.items import content_key
+from labelsieve.domain.items import WHOLE, content_key
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.images.decode import thumbnail
 
@@ -92,7 +92,7 @@ class RunImages:
         found = self.dataset.read([place for place in places if place >= 0])
         for row, place in zip(rows, places, strict=True):
             image = next(found) if place >= 0 else InputError("it has gone since the scan")
-            if isinstance(image, bytes) and not self._is_as_scanned(row, image):
+            if isinstance(image, bytes) and not self._is_as_scanned(row, place, image):
                 image = InputError("the image has changed since the scan")
             yield image
 
@@ -109,11 +109,12 @@ class RunImages:
         same = sum(isinstance(image, bytes) for image in self.read(rows))
         return same >= (len(rows) / 2 if self.run.relative_paths is None else 1)
 
-    def _is_as_scanned(self, row: int, image: bytes) -> bool:
+    def _is_as_scanned(self, row: int, place: int, image: bytes) -> bool:
         if row in self.run.errors:
             return True
         key = self.run.evidence.keys[np.searchsorted(self.run.scored, np.int32(row))]
-        return content_key(image) == int(key)
+        regions = self.dataset.regions
+        return content_key(image, regions[place] if regions else WHOLE) == int(key)
 
 
 def _thumbnail(image: bytes | InputError, side: int) -> bytes | InputError:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels
 from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
+from labelsieve.domain.evidence import ClassEmbeddings, ModelId, ModelView, Posterior
+from labelsieve.domain.items import Box
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import embed_images, map_ahead
@@ -32,10 +33,10 @@ class Basis:
 
 
 def from_names(backends: Backends, classes: ClassList) -> Basis:
-    """Zero-shot classifiers from every model."""
+    """Zero-shot classifiers from every model that reads text."""
     classes.check()
-    models = [model for model in (backends.clip, backends.verifier) if model]
-    return _basis(models, classes, [NAMES_ALONE])
+    models = [model for model in (backends.clip, *backends.verifiers) if model.reads_text]
+    return _basis(models, classes, [NAMES_ALONE, *backends.notes()])
 
 
 def from_tuned_model(backends: Backends, name: str) -> Basis:
@@ -46,17 +47,23 @@ def from_tuned_model(backends: Backends, name: str) -> Basis:
 def from_profile(backends: Backends, name: str) -> Basis:
     """What an audit learned, which holds only for the models that it used."""
     classes, needed = backends.screening.describe_profile(name)
-    models = [model for model in (backends.clip, backends.verifier) if model][: len(needed)]
-    if [model.model for model in models] != needed:
+    served: dict[ModelId, RemoteModel] = {backends.clip.model: backends.clip}
+    if not served.keys() >= set(needed):
+        served = {verifier.model: verifier for verifier in backends.verifiers} | served
+    if not served.keys() >= set(needed):
         raise PreconditionError(
             f"the profile {name} was made with {' and '.join(m.name for m in needed)}, which this "
             "server does not run in that form: start it on those models, or audit again"
         )
-    return _basis(models, classes, [], profile=name)
+    return _basis([served[model] for model in needed], classes, [], profile=name)
 
 
 def score(
-    backends: Backends, basis: Basis, images: Sequence[bytes], labels: Sequence[str]
+    backends: Backends,
+    basis: Basis,
+    images: Sequence[bytes],
+    labels: Sequence[str],
+    regions: Sequence[Box] | None = None,
 ) -> tuple[Posterior | None, NDArray[np.int32], dict[int, str]]:
     """The posterior of the readable images, if any, their positions, and the others' errors."""
     indices = match_labels(labels, basis.classes)
@@ -64,7 +71,10 @@ def score(
         known = ", ".join(basis.classes.labels[:10]) + (", …" if len(basis.classes) > 10 else "")
         raise InputError(f"the label {labels[unknown.argmax()]!r} is none of the classes: {known}")
     looks = list(
-        map_ahead(lambda pair: embed_images(pair[0], images, len(images)), basis.classifiers)
+        map_ahead(
+            lambda pair: embed_images(pair[0], images, len(images), regions=regions),
+            basis.classifiers,
+        )
     )
     errors = {row: error for look in looks for row, error in look.errors.items()}
     scored = np.delete(np.arange(len(images), dtype=np.int32), list(errors))
@@ -81,13 +91,16 @@ def score(
 def _basis(
     models: Sequence[RemoteModel], source: ClassList | str, notes: list[str], profile: str = ""
 ) -> Basis:
-    responses = [model.embed_classes(source) for model in models]
+    responses = {model: model.embed_classes(source) for model in models if model.reads_text}
+    read = {model: unpack_classes(response.embeddings) for model, response in responses.items()}
     return Basis(
-        classes=from_message(responses[0].classes, ClassList),
+        classes=from_message(responses[models[0]].classes, ClassList),
         classifiers=[
-            (model, unpack_classes(response.embeddings))
-            for model, response in zip(models, responses, strict=True)
+            (model, read.get(model) or ClassEmbeddings.none(model.model, model.info.dimensions))
+            for model in models
         ],
-        notes=list(dict.fromkeys([*notes, *(note for r in responses for note in r.notes)])),
+        notes=list(
+            dict.fromkeys([*notes, *(note for r in responses.values() for note in r.notes)])
+        ),
         profile=profile,
     )

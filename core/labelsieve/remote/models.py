@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.artifacts.model_names import canonical_name
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ModelId
+from labelsieve.domain.items import WHOLE, Box
 from labelsieve.errors import PreconditionError
-from labelsieve.images.preprocess import WHOLE, Box
 from labelsieve.rpc.connection import Connection
-from labelsieve.rpc.messages import from_message, to_message, unpack
+from labelsieve.rpc.messages import from_message, pack_region, to_message, unpack
 from labelsieve.v1 import (
     clip_pb2,
     clip_pb2_grpc,
@@ -49,15 +48,6 @@ class RemoteModel:
         """The embedding space that the service works in."""
         return from_message(self.info.model, ModelId)
 
-    def expect(self, name: str | None) -> None:
-        """Check that the service answers, and that it runs the model `name` if one is given."""
-        served = self.info.model.name
-        if name and canonical_name(name) != served:
-            raise PreconditionError(
-                f"the server at {self._connection.address} runs {served}, not "
-                f"{canonical_name(name)}: leave the model out, or start a server on it"
-            )
-
     def embed_images(
         self,
         images: Sequence[bytes],
@@ -73,8 +63,7 @@ class RemoteModel:
         request = embedding_pb2.EmbedImagesRequest(
             images=images, views=views, seed=seed, model=self.model.name
         )
-        for left, top, right, bottom in (region or WHOLE for region in regions or ()):
-            request.regions.add(left=left, top=top, right=right, bottom=bottom)
+        request.regions.extend(pack_region(region or WHOLE) for region in regions or ())
         response = self._connection.call(self._stub.EmbedImages, request)
         self._check_model(response.model)
         shape = (len(images), views, None) if views else (len(images), None)

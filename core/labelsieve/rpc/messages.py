@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from labelsieve.domain.evidence import ClassEmbeddings, ModelId
+from labelsieve.domain.items import Box
 from labelsieve.errors import InputError
 from labelsieve.v1 import common_pb2, embedding_pb2
 
@@ -104,3 +105,14 @@ def unpack_classes(message: embedding_pb2.ClassEmbeddings) -> ClassEmbeddings:
         bias=unpack(message.bias, np.float32, macro.shape[:1], "bias"),
         logit_scale=message.logit_scale,
     )
+
+
+def pack_region(region: Box) -> embedding_pb2.Region:
+    """A region as a message."""
+    left, top, right, bottom = region
+    return embedding_pb2.Region(left=left, top=top, right=right, bottom=bottom)
+
+
+def unpack_region(message: embedding_pb2.Region) -> Box:
+    """A region from its message."""
+    return message.left, message.top, message.right, message.bottom

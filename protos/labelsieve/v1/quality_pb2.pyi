@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from labelsieve.v1 import common_pb2 as _common_pb2
+from labelsieve.v1 import embedding_pb2 as _embedding_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -29,6 +30,8 @@ class Item(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     SPLIT_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The caller's name for the item, returned with its score. It need not be unique."""
     image: _builtins.bytes
@@ -37,6 +40,16 @@ class Item(_message.Message):
     """The given label. If empty, the item gets a suggestion and no quality."""
     split: _common_pb2.Split.ValueType
     """The item's split. ScoreLabels ignores it."""
+    group: _builtins.str
+    """Shared by items that belong together, such as the frames of a clip or the scans of a patient,
+    so that none vouches for another's label. Empty groups nothing. ScoreLabels ignores it.
+    """
+    @_builtins.property
+    def region(self) -> _embedding_pb2.Region:
+        """The part of the image that the label is about. Unset means all of it. The regions of one image
+        are one group. A region outside the image fails its item alone.
+        """
+
     def __init__(
         self,
         *,
@@ -44,10 +57,12 @@ class Item(_message.Message):
         image: _builtins.bytes = ...,
         label: _builtins.str = ...,
         split: _common_pb2.Split.ValueType = ...,
+        group: _builtins.str = ...,
+        region: _embedding_pb2.Region | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["region", b"region"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "image", b"image", "label", b"label", "split", b"split"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "id", b"id", "image", b"image", "label", b"label", "region", b"region", "split", b"split"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.domain.items import WHOLE, Box
 from labelsieve.encoders.engines import ENGINES, Embeddings
 from labelsieve.encoders.model import ServedModel
 from labelsieve.errors import InputError, listed
-from labelsieve.images.preprocess import WHOLE, Box, Decoded, Picture
+from labelsieve.images.preprocess import Decoded, Picture
 from labelsieve.limits import LIMITS, check_limit
 from labelsieve.rpc import metrics
 from labelsieve.rpc.batching import Batcher, Policy

@@ -17,13 +17,14 @@ from torch import Tensor
 from torch._utils import _flatten_dense_tensors
 from torchvision.io import decode_jpeg
 
+from labelsieve.domain.items import WHOLE, Box
 from labelsieve.encoders.failures import one_line, reporting_memory
 from labelsieve.encoders.probes import photos
 from labelsieve.encoders.resample import resample
 from labelsieve.encoders.towers import inference
 from labelsieve.errors import InputError
 from labelsieve.images.jpeg import plain_jpeg_size
-from labelsieve.images.preprocess import WHOLE, Box, Decoded, Picture, Pixels, Preprocess
+from labelsieve.images.preprocess import Decoded, Picture, Pixels, Preprocess
 from labelsieve.limits import LIMITS
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from labelsieve.encoders.engines import ENGINES
 from labelsieve.encoders.model import ServedModel
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.limits import check_limit
-from labelsieve.rpc.messages import from_message, pack, pack_classes, to_message
+from labelsieve.rpc.messages import from_message, pack, pack_classes, to_message, unpack_region
 from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings
 from labelsieve.v1 import clip_pb2, common_pb2, embedding_pb2
@@ -44,7 +44,7 @@ class ModelServicer(Service):
             context.is_active,
             views=request.views,
             seed=request.seed,
-            regions=[(each.left, each.top, each.right, each.bottom) for each in regions],
+            regions=[unpack_region(region) for region in regions],
         )
         return embedding_pb2.EmbedImagesResponse(
             embeddings=pack(embeddings.astype(np.float16)), errors=errors, model=_model_id(embedder)

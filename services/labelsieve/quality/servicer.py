@@ -18,7 +18,7 @@ from labelsieve.pipeline import score
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import batches
-from labelsieve.quality.spool import check_item, spool
+from labelsieve.quality.spool import check_item, region_of, spool
 from labelsieve.remote.connections import Connections
 from labelsieve.rpc.calls import reserve
 from labelsieve.rpc.messages import from_message, to_message
@@ -97,7 +97,8 @@ class QualityServicer(Service):
         for part in batches(images, len(request.items)):
             items = [request.items[row] for row, _ in part]
             ids, labels = [item.id for item in items], [item.label for item in items]
-            posterior, scored, errors = score.score(backends, basis, [im for _, im in part], labels)
+            files, regions = [image for _, image in part], [region_of(item) for item in items]
+            posterior, scored, errors = score.score(backends, basis, files, labels, regions)
             entries = _blank_scores(ids, labels, errors)
             if posterior:
                 _fill(entries, scored, posterior, basis.classes)

@@ -1,4 +1,4 @@
-"""Holds a streamed data set's images on disk, so that the verifier can have a second look."""
+"""Holds a streamed data set's images on disk, so that the verifiers can have a second look."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
@@ -6,14 +6,15 @@ from typing import IO
 import numpy as np
 
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.domain.items import Split
+from labelsieve.domain.items import WHOLE, Box, Split
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.limits import check_limit
 from labelsieve.rpc.calls import reserve
+from labelsieve.rpc.messages import unpack_region
 from labelsieve.v1 import quality_pb2
 
-_ROW_BYTES = 2560
-"""About what a row's embeddings take, from two models."""
+_ROW_BYTES = 3584
+"""About what a row's embeddings take, from three models."""
 
 
 def spool(items: Iterable[quality_pb2.Item], file: IO[bytes]) -> Dataset:
@@ -21,15 +22,19 @@ def spool(items: Iterable[quality_pb2.Item], file: IO[bytes]) -> Dataset:
     ids: list[str] = []
     labels: list[str] = []
     splits: list[int] = []
+    groups: list[str] = []
+    regions: list[Box] = []
     offsets = [0]
     try:
         for item in items:
             check_limit("audit_rows", len(ids) + 1)
             check_item(item)
-            reserve(_ROW_BYTES + len(item.id) + len(item.label))
+            reserve(_ROW_BYTES + len(item.id) + len(item.label) + len(item.group))
             ids.append(item.id)
             labels.append(item.label)
             splits.append(item.split)
+            groups.append(item.group)
+            regions.append(region_of(item))
             offsets.append(offsets[-1] + file.write(item.image))
         file.flush()
     except OSError as error:
@@ -52,11 +57,18 @@ def spool(items: Iterable[quality_pb2.Item], file: IO[bytes]) -> Dataset:
         labels=labels,
         splits=np.array(splits, np.uint8),
         read=read,
+        groups=groups,
+        regions=regions,
     )
+
+
+def region_of(item: quality_pb2.Item) -> Box:
+    """The part of its image that an item is about."""
+    return unpack_region(item.region) if item.HasField("region") else WHOLE
 
 
 def check_item(item: quality_pb2.Item) -> None:
     """Refuse an item that makes no sense. An unreadable image is not that: it fails alone."""
-    check_limit("text_characters", max(len(item.id), len(item.label)))
+    check_limit("text_characters", max(len(item.id), len(item.label), len(item.group)))
     if not min(Split) <= item.split <= max(Split):
         raise InputError(f"item {item.id!r} has the unknown split {item.split}")

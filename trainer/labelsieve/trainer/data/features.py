@@ -1,7 +1,6 @@
 """Gets embeddings, soft labels and second opinions from the other services, over gRPC."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import Evidence, Findings, ModelId, ModelView
 from labelsieve.domain.job import JobSpec
-from labelsieve.errors import NotServedError
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded, batches, embed_classes, embed_images, map_ahead
@@ -35,15 +33,6 @@ class Features(NamedTuple):
     """The view of the model that is tuned. It covers every row."""
 
 
-def verifiers_of(backends: Backends) -> list[RemoteSimilarity]:
-    """The models that give a second opinion."""
-    return [backends.verifier] if backends.verifier else []
-
-
-def _without_verifiers(backends: Backends) -> Backends:
-    return replace(backends, verifier=None)
-
-
 @dataclass
 class FeatureExtractor:
     """What one job asks of the services. Embeddings are kept in `cache`."""
@@ -51,18 +40,6 @@ class FeatureExtractor:
     spec: JobSpec
     backends: Backends
     cache: Cache
-
-    @cached_property
-    def verifiers(self) -> list[RemoteSimilarity]:
-        """Those that are served, unless the spec has chosen to do without."""
-        if self.spec.verifier == "none":
-            return []
-        try:
-            return [verifier for verifier in verifiers_of(self.backends) if verifier.info]
-        except NotServedError:
-            if self.spec.verifier:
-                raise
-            return []
 
     def images(
         self, examples: Examples, stage: Stage, *, title: str = "Embedding images", views: int = 0
@@ -124,19 +101,17 @@ class FeatureExtractor:
         examples, evidence, base = self.features(
             examples, Embedded(scanned.keys, own.embeddings, {})
         )
-        others = [v for v in scanned.views if v is not own and self.spec.verifier != "none"]
+        others = [v for v in scanned.views if v is not own and self.backends.uses(v.model)]
         evidence = replace(evidence, views=(base, *others), groups=scanned.groups)
         return Features(examples, evidence, base)
 
     def _audit(self, examples: Examples, progress: Progress) -> tuple[Features, Findings]:
         """Embed and screen the images, as a scan does."""
-        backends = self.backends if self.verifiers else _without_verifiers(self.backends)
-        auditor = Auditor(backends, self.cache, progress.in_turn(1 + len(self.verifiers)))
+        backends = self.backends
+        auditor = Auditor(backends, self.cache, progress.in_turn(1 + len(backends.verifiers)))
         classes = ResolvedClasses(examples.classes, examples.labels, [])
         run = auditor.audit(replace(examples.dataset, notes=[]), classes)
         examples = examples.without(run.errors).noting(*run.notes)
-        if not self.verifiers and self.spec.verifier != "none":
-            examples = examples.noting("The server has no verifier, so CLIP screened alone.")
         evidence = replace(run.evidence, answers=examples.answers)
         findings = backends.screening.audit(evidence) if examples.answers else run.findings
         base = _whole_view(evidence, backends.clip.model)

@@ -148,6 +148,7 @@ def _from_run(
         labels=[run.labels[row] for row in run.scored],
         splits=evidence.splits,
         read=lambda rows: images.read(run.scored[list(rows)].tolist()),
+        groups=None if evidence.groups is None else [str(key or "") for key in evidence.groups],
     )
     return Examples(
         dataset,

@@ -1,17 +1,14 @@
 """What is checked before a job is queued, so that a bad one is refused at once."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
 from labelsieve.artifacts.model_names import canonical_name
 from labelsieve.domain.job import JobSpec
-from labelsieve.errors import InputError, PreconditionError, UnavailableError
+from labelsieve.errors import InputError, UnavailableError
 from labelsieve.pipeline.backends import Backends
 from labelsieve.remote.connections import Connections
-from labelsieve.remote.models import RemoteModel
 from labelsieve.settings import Settings
-from labelsieve.trainer.data.features import verifiers_of
 from labelsieve.trainer.data.reading import evaluation_examples, training_examples
 
 _NOT_A_PATH = re.compile(r"[\w@-]+([:/][\w@-]+)*")
@@ -28,8 +25,7 @@ def check_job(spec: JobSpec, settings: Settings) -> None:
     if spec.eval_data:
         evaluation_examples(spec, examples.classes, settings.data_roots)
     with Connections(settings) as connections, suppress(UnavailableError):
-        backends = Backends.on(connections)
-        check_models(spec, backends)
+        backends = backends_for(spec, connections)
         if spec.recipe == "paper":
             served = backends.clip.model
             from labelsieve.trainer.recipes.registry import load_base
@@ -37,20 +33,12 @@ def check_job(spec: JobSpec, settings: Settings) -> None:
             load_base(served, spec)
 
 
-def check_models(spec: JobSpec, backends: Backends) -> None:
-    """A spec only asserts which models are served. It never has one loaded."""
-    if spec.model:
-        _expect([backends.clip], spec.model)
-    if spec.verifier not in ("", "none") and (spec.method, spec.recipe) != ("hvl", "paper"):
-        _expect(verifiers_of(backends), spec.verifier)
+def backends_for(spec: JobSpec, connections: Connections) -> Backends:
+    """The services, with the models that a spec names. It only asserts: it never has one loaded."""
+    verifier = "none" if (spec.method, spec.recipe) == ("hvl", "paper") else spec.verifier
+    return Backends.on(connections).expecting(_canonical(spec.model), _canonical(verifier))
 
 
-def _expect(models: Sequence[RemoteModel], names: str) -> None:
+def _canonical(names: str) -> str:
     # A caller's path is compared as text, and never opened: it may lead outside the data roots.
-    wanted = [canonical_name(n) if _NOT_A_PATH.fullmatch(n) else n for n in names.split(",")]
-    served = [remote.model.name for remote in models]
-    if names != ",".join(served) and sorted(wanted) != sorted(served):
-        raise PreconditionError(
-            f"the server runs {','.join(served) or 'no verifier'}, not {','.join(wanted)}: "
-            "leave the model out, or start a server on it"
-        )
+    return ",".join(canonical_name(n) if _NOT_A_PATH.fullmatch(n) else n for n in names.split(","))

@@ -13,7 +13,6 @@ from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.job import JobSpec
 from labelsieve.encoders.loading import choose_device
 from labelsieve.errors import listed
-from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded
 from labelsieve.remote.connections import Connections
 from labelsieve.trainer.data.examples import Examples
@@ -21,7 +20,7 @@ from labelsieve.trainer.data.features import FeatureExtractor
 from labelsieve.trainer.data.reading import evaluation_examples, training_examples
 from labelsieve.trainer.data.soft_labels import Rows, classify
 from labelsieve.trainer.finite import check_finite
-from labelsieve.trainer.jobs.checks import check_models
+from labelsieve.trainer.jobs.checks import backends_for
 from labelsieve.trainer.jobs.tracker import Tracker
 from labelsieve.trainer.recipes.loop import TrainingLoop
 from labelsieve.trainer.recipes.registry import Recipes, Trained, data_digest, load_base
@@ -40,12 +39,12 @@ def tune_model(
     spec: JobSpec, folder: Path, connections: Connections, tracker: Tracker
 ) -> TunedModel:
     """Tune a model, going on from the checkpoints in `folder` if there are any."""
-    settings, backends = connections.settings, Backends.on(connections)
+    settings = connections.settings
     training, measuring, _ = tracker.progress.split(95, 4, 1)
     training.stage("Reading the data set")
     examples = training_examples(spec, settings.data_roots)
     training.stage("Preparing the models")
-    check_models(spec, backends)
+    backends = backends_for(spec, connections)
     towers, device = load_base(backends.clip.model, spec), choose_device(settings.device)
     loop = TrainingLoop(spec.seed, training, folder, tracker.report_noise, tracker.count_step)
     with Cache(settings.cache) as cache:

@@ -106,7 +106,7 @@ class Recipes:
             title="Embedding augmented views",
             views=settings.cached_views,
         )
-        verifier = next((model for model in extractor.verifiers if model.reads_text), None)
+        verifier = next((model for model in extractor.backends.verifiers if model.reads_text), None)
         if verifier is None:
             examples = examples.noting("No verifier reads text, so no label was re-screened.")
         features = extractor.features(examples, replace(views, embeddings=views.embeddings[:, 0]))
