@@ -11,6 +11,7 @@ LIMITS = {
     "classes": 25_000,
     "prompts": 250_000,
     "text_characters": 10_000,
+    "models": 8,
     "dimensions": 8192,
     "partition_logits": 500_000_000,
     "audit_rows": 5_000_000,

@@ -25,7 +25,7 @@ from labelsieve.remote.screening import RemoteScreening
 from labelsieve.rpc.connection import Connection
 from labelsieve.settings import Settings
 from labelsieve.v1 import screening_pb2, screening_pb2_grpc
-from tests.screening.worlds import answer, mislabel, take, verified, world
+from tests.support.worlds import answer, mislabel, take, verified, world
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ NONSENSE = {
     "embeddings has shape": lambda e: first_view(e, embeddings=e.views[0].embeddings[:, :5]),
     "needs all": lambda e: replace(e, views=e.views[::-1]),
     "must ascend": lambda e: first_view(e, rows=e.views[0].rows // 2),
-    "at most one verifier": lambda e: replace(e, views=e.views * 2),
+    "10 models": lambda e: replace(e, views=e.views * 5),
     "send CLIP": lambda e: replace(e, views=()),
     "check their scale": lambda e: first_classes(e, logit_scale=1e30),
     "2 classes and 5": lambda e: replace(e, classes=world((1, 1))[0].classes),

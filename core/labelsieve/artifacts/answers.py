@@ -187,9 +187,7 @@ def by_row(words: LastWords, keys: NDArray[np.uint64]) -> Annotations:
 def as_evidence(words: LastWords, keys: NDArray[np.uint64]) -> Annotations:
     """As `by_row`, without the "unsure", which says nothing of a row's class."""
     said = by_row(words, keys)
-    return Annotations.of(
-        *(c[said.kinds != Kind.UNSURE] for c in (said.rows, said.labels, said.kinds))
-    )
+    return said.select(said.kinds != Kind.UNSURE)
 
 
 def dormant_notes(

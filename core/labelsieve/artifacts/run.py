@@ -69,7 +69,7 @@ class Manifest(Header):
     """What a run was made from, and all of it that is not an array."""
 
     format: str = "labelsieve run"
-    format_version: int = 1
+    format_version: int = 2
     scan_id: str
     source: Origin | None
     relative_paths: dict[str, str] | None = None
@@ -152,6 +152,8 @@ def _assemble(manifest: Manifest, rows: pa.Table, tensors: Tensors) -> Run:
             zip(manifest.models, manifest.logit_scales, strict=True)
         )
     )
+    if manifest.format_version == 1:  # Its model did not tell strong evidence from weak.
+        tensors["posterior.assured"] = np.zeros_like(tensors["posterior.quality"])
     answers, posterior = Annotations.answers(**part("answers")), Posterior(**part("posterior"))
     return Run(
         source=manifest.source,

@@ -1,7 +1,7 @@
 """What people have said of the rows, and the one rule for reading it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Self
 
@@ -47,6 +47,12 @@ class Annotations:
         return cls(*(np.array(column, np.int32) for column in columns))
 
     @classmethod
+    def given(cls, labels: NDArray[np.integer]) -> Self:
+        """From each row's label, or `NO_LABEL`."""
+        rows = np.flatnonzero(labels != NO_LABEL)
+        return cls.of(rows, labels[rows], Kind.LABEL)
+
+    @classmethod
     def answers(cls, rows: ArrayLike, labels: ArrayLike, yes: ArrayLike) -> Self:
         """The replies to "is this row of this class?"."""
         return cls.of(rows, labels, np.where(yes, Kind.YES, Kind.NO))
@@ -67,8 +73,12 @@ class Annotations:
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         """Those of these ascending rows, which are counted again from 0."""
-        own, *rest = (column[np.isin(self.rows, rows)] for column in self._columns)
-        return type(self)(np.searchsorted(rows, own).astype(np.int32), *rest)
+        kept = self.select(np.isin(self.rows, rows))
+        return replace(kept, rows=np.searchsorted(rows, kept.rows).astype(np.int32))
+
+    def select(self, entries: NDArray[np.bool_]) -> Self:
+        """Some of the entries."""
+        return type(self)(*(column[entries] for column in self._columns))
 
     @property
     def _columns(self) -> list[NDArray[np.int32]]:
@@ -113,6 +123,7 @@ class Verdicts:
         def having(*kinds: Kind) -> NDArray[np.bool_]:
             return np.bincount(said.rows[np.isin(said.kinds, kinds)], minlength=rows) > 0
 
+        self.shape = rows, classes
         self.confirmed = np.full(rows, NO_LABEL, np.int32)
         """The class that had a yes, or `NO_LABEL`."""
         self.confirmed[said.rows[yes]] = said.labels[yes]
@@ -121,15 +132,18 @@ class Verdicts:
         self.classless = having(Kind.NONE) | (np.bincount(said.rows[no], minlength=rows) == classes)
         """Every class is ruled out."""
         cells = said.rows[no], said.labels[no]
-        self._rejected = csr_array((np.ones(no.sum(), np.bool_), cells), (rows, classes))
+        self._rejected = csr_array((np.ones(no.sum(), np.bool_), cells), (rows, classes + 1))
 
     def possible(self, rows: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Whether each class is still open for these rows: [rows, classes]."""
-        rejected = self._rejected[rows].toarray()
+        rejected = self._rejected[rows].toarray()[:, :-1]
         return self._open(rows, np.arange(rejected.shape[1])[None], rejected)
 
     def allow(self, labels: NDArray[np.integer]) -> NDArray[np.bool_]:
-        """Whether each of every row's `labels` [rows, any] is still open. `NO_LABEL` is."""
+        """Whether each of every row's `labels` [rows, any] is still open.
+
+        `NO_LABEL` always is. One past the last class stands for any that was not asked about.
+        """
         rows, allowed = np.flatnonzero(self.answered), np.ones(labels.shape, np.bool_)
         if len(rows):
             rejected = self._rejected[rows[:, None], labels[rows]].toarray()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from labelsieve.domain.annotations import NO_LABEL, Annotations, Kind, Verdicts
+from labelsieve.domain.annotations import Annotations, Verdicts
 from labelsieve.domain.classes import ClassList
 
 
@@ -108,8 +108,7 @@ class Evidence:
     @property
     def annotations(self) -> Annotations:
         """The given labels, then the answers."""
-        rows = np.flatnonzero(self.labels != NO_LABEL)
-        return Annotations.of(rows, self.labels[rows], Kind.LABEL) + self.answers
+        return Annotations.given(self.labels) + self.answers
 
     @cached_property
     def verdicts(self) -> Verdicts:
@@ -142,6 +141,8 @@ class Overview(BaseModel):
     """What an audit found in a data set as a whole."""
 
     noise_rate: float = 0.0
+    noise_range: list[float] = []
+    """Low and high. It is empty only in a run that an earlier label model scored."""
     confused_pairs: list[ConfusedPair] = []
     notes: list[str] = []
 
@@ -157,7 +158,14 @@ class Posterior:
     candidates: NDArray[np.int32]
     """The few most likely classes, best first: [rows, k]."""
     probabilities: NDArray[np.float32]
-    """The probability of each candidate: [rows, k]."""
+    """The probability of each candidate: [rows, k]. All are 0 for an image of no class."""
+    assured: NDArray[np.float32]
+    """That of the best, were the labeller blamed only where it must be; 0 if the model abstains."""
+
+    @property
+    def classless(self) -> NDArray[np.bool_]:
+        """The image seems to belong to none of the classes."""
+        return self.probabilities[:, 0] == 0
 
     @property
     def flagged(self) -> NDArray[np.bool_]:

@@ -1,9 +1,7 @@
-"""Array helpers, and the sparse table of what is believed of each row."""
+"""Array helpers."""
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +11,7 @@ Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
-CANDIDATES = 5
+BLOCK_CELLS = 2_000_000
 
 
 def normalise(mass: Floats) -> Floats:
@@ -31,13 +29,10 @@ def dot_rows(left: Floats, right: Floats) -> Floats:
     return np.einsum("ij,ij->i", left, right)[:, None]
 
 
-def margins(logits: Floats) -> Floats:
-    """How far each class is above the best of the others: positive only for a row's best."""
-    rows, best = np.arange(len(logits)), logits.argmax(axis=1)
-    gaps = logits - logits[rows, best][:, None]
-    gaps[rows, best] = -np.inf
-    gaps[rows, best] = -gaps.max(axis=1)
-    return gaps
+def lead(logits: Floats) -> Floats:
+    """How far each row's best class is above its second."""
+    second, best = np.partition(logits, -2, axis=1)[:, -2:].T
+    return best - second
 
 
 def scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -53,54 +48,20 @@ def runs(count: int, longest: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
-@dataclass(frozen=True)
-class Beliefs:
-    """The likeliest few of `count` classes for each row, best first. Both arrays are [rows, k]."""
+def blocks(rows: int, width: int) -> list[slice]:
+    """Runs of so few rows that a table [rows, width] of each is small."""
+    return runs(rows, max(BLOCK_CELLS // max(width, 512), 64))
 
-    classes: NDArray[np.int32]
-    mass: Floats
-    count: int
 
-    @classmethod
-    def of(cls, probabilities: Floats) -> Self:
-        """The largest entries of a dense table [rows, classes]."""
-        count = probabilities.shape[1]
-        kept = min(CANDIDATES, count)
-        best = np.argpartition(probabilities, -kept, axis=1)[:, -kept:]
-        mass = np.take_along_axis(probabilities, best, axis=1)
-        order = np.argsort(-mass, axis=1, kind="stable")
-        best, mass = np.take_along_axis(best, order, 1), np.take_along_axis(mass, order, 1)
-        return cls(best.astype(np.int32), mass.astype(np.float32), count)
+def ranks_within(groups: Indices, *orders: NDArray[Any]) -> Indices:
+    """Each row's place in its group, from 0. The last of `orders` decides first."""
+    order = np.lexsort((*orders, groups))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks
 
-    @classmethod
-    def join(cls, parts: Iterable[Self]) -> Self:
-        """The rows of each part in turn."""
-        classes, mass, counts = zip(*((p.classes, p.mass, p.count) for p in parts), strict=True)
-        return cls(np.concatenate(classes), np.concatenate(mass), counts[0])
 
-    def __getitem__(self, rows: slice | Indices | Mask) -> Self:
-        return type(self)(self.classes[rows], self.mass[rows], self.count)
-
-    def __setitem__(self, rows: Indices, other: Self) -> None:
-        self.classes[rows], self.mass[rows] = other.classes, other.mass
-
-    def scaled(self, factors: NDArray[Any]) -> Self:
-        """The mass times `factors`, which broadcast against [rows, k]."""
-        return type(self)(self.classes, (self.mass * factors).astype(np.float32), self.count)
-
-    def totals(self) -> Floats:
-        """The mass of each class."""
-        sums = np.bincount(self.classes.ravel(), self.mass.ravel(), self.count)
-        return sums.astype(np.float32)
-
-    def dense(self) -> Floats:
-        """The table [rows, classes]."""
-        table = np.zeros((len(self.mass), self.count), np.float32)
-        np.put_along_axis(table, self.classes, self.mass, axis=1)
-        return table
-
-    def sparse(self) -> csr_array:
-        """The table [rows, classes], for products."""
-        rows, kept = self.mass.shape
-        starts = np.arange(rows + 1, dtype=np.int32) * kept
-        return csr_array((self.mass.flatten(), self.classes.flatten(), starts), (rows, self.count))
+def cells(table: csr_array, rows: Indices, columns: Indices) -> Floats:
+    """The entries of a sparse table at these places, which broadcast against each other."""
+    rows, columns = np.broadcast_arrays(rows, columns)
+    return table[rows.ravel(), columns.ravel()].reshape(rows.shape) if rows.size else rows * 0.0

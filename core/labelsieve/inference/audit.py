@@ -1,183 +1,191 @@
-"""An audit: fit the model to a data set, then score every row. docs/method.md explains it."""
+"""An audit: fit the label model to a data set, then score every row. See docs/method.md."""
 
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.domain.evidence import Evidence, Findings, ModelView, Overview, Posterior, Segment
+from labelsieve.domain.annotations import Annotations, Kind
+from labelsieve.domain.evidence import Evidence, Findings, ModelView, Overview
+from labelsieve.domain.items import Split
 from labelsieve.domain.partition import PAPER_TEXT
-from labelsieve.inference import srr
-from labelsieve.inference.arrays import Beliefs, Floats, Indices, Mask, runs, scramble
-from labelsieve.inference.findings import overview
-from labelsieve.inference.findings.duplicates import (
-    disputed_copies,
-    duplicate_groups,
-    image_numbers,
+from labelsieve.inference import overview, srr
+from labelsieve.inference.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    blocks,
+    normalise,
+    ranks_within,
+    softmax,
 )
-from labelsieve.inference.findings.outliers import Members, outliers
-from labelsieve.inference.model import Model
-from labelsieve.inference.naming import Doubt, Naming
+from labelsieve.inference.calibration import Calibration, calibrate, log_odds_of
+from labelsieve.inference.conclusion import Conclusion
+from labelsieve.inference.groups import find_groups
+from labelsieve.inference.hyperparameters import DEFAULTS, Hyperparameters
+from labelsieve.inference.model import LabelModel
+from labelsieve.inference.novelty import Novelty
 from labelsieve.inference.profile import Profile
-from labelsieve.inference.reader import NAMES
-from labelsieve.inference.search import search
-from labelsieve.inference.table import Table, arrange
+from labelsieve.inference.witnesses import Witnesses, verifier_sample
 
-NOISY_BELOW, CLEAN_FROM = 0.2, 0.8
-VERIFY_DOUBT = 0.001
-VERIFY_CLASS_ROWS = 16
-VERIFY_SHARES = {300: 1.0, 500: 0.4, 1000: 0.2, 10_000: 0.2, 100_000: 0.04}
-"""The share of the rows that the verifier sees whatever CLIP says, by the number of rows."""
+VERIFY_DOUBT = 0.005
 UNFITTED = "Every row is in the test split, which is never fitted: the scores rest on names alone."
 
 
 @dataclass(frozen=True)
 class Audit:
-    """What was learned from a data set. There is no `model` if no row may be fitted."""
+    """What was found in a data set, and what scores new rows by its `useful_views`."""
 
-    table: Table
-    images: NDArray[np.int32]
-    model: Model | None
-    doubt: Doubt
-
-    def profile(self) -> Profile:
-        """What scores new rows of the same classes."""
-        if self.model is None:
-            return Profile.assumed([view.prompts for view in self.table.evidence.views])
-        return Profile.of(self.model, self.doubt)
-
-    def findings(self) -> Findings:
-        """The scores of every row, in the evidence's order."""
-        evidence, rows = self.table.evidence, self._score_rows()
-        labels, classes = evidence.labels, evidence.classes
-        beliefs = Beliefs(rows["classes"], rows["mass"], len(classes))
-        for disputed, probabilities in disputed_copies(evidence, self.table.verdicts, beliefs):
-            rows["quality"][disputed], beliefs[disputed] = _decide(probabilities, labels[disputed])
-        posterior = _posterior(rows["quality"], beliefs)
-        gmm_segment = np.zeros(len(labels), np.uint8)
-        gmm_segment[labels >= 0] = srr.segments(rows["loss"][labels >= 0], PAPER_TEXT)[0]
-        outlier = outliers(rows["distance"], rows["likeness"], posterior.quality)
-        outlier = np.where(self.table.verdicts.confirmed >= 0, False, outlier)
-        notes = overview.notes(classes, labels, posterior, rows["named"], self.doubt)
-        return Findings(
-            posterior=posterior,
-            gmm_segment=gmm_segment,
-            needs_verifier=_needs_verifier(evidence, posterior),
-            duplicate_group=duplicate_groups(self.images),
-            outlier=outlier | (beliefs.mass[:, 0] == 0),
-            overview=Overview(
-                noise_rate=overview.noise_rate(posterior),
-                confused_pairs=overview.confused_pairs(
-                    classes, labels, posterior, rows["predicted"]
-                ),
-                notes=notes if self.model else [UNFITTED],
-            ),
-        )
-
-    def _score_rows(self) -> dict[str, NDArray]:
-        """A few numbers for each row, gathered a block at a time."""
-        table, model, parts = self.table, self.model, []
-        members = model and Members(table, model.beliefs)
-        for block in itertools.chain(table.fitted_blocks(), table.other_blocks()):
-            seen = table.seen(block.run)
-            macro, micro = table.evidence.views[0].prompts.logits(seen[0][1])
-            if model and members:
-                readings = model.readings(block)
-                posterior, predicted = model.posterior(block, readings)
-                posterior = self.doubt.spread(posterior, block.labels)
-                distance, named = (
-                    members.distances(block),
-                    readings[0].features[NAMES].argmax(axis=1),
-                )
-            else:
-                posterior, distance = self.profile().posterior(block.labels, seen), 0 * macro[:, 0]
-                predicted = named = (macro + micro).argmax(axis=1)
-            quality, beliefs = _decide(posterior * block.possible, block.labels)
-            parts.append(
-                {
-                    "quality": quality,
-                    "classes": beliefs.classes,
-                    "mass": beliefs.mass,
-                    "predicted": predicted,
-                    "named": named,
-                    "distance": distance,
-                    "likeness": (macro + micro).max(axis=1) / 2,
-                    "loss": srr.screening_loss(macro, micro, np.maximum(block.labels, 0)),
-                }
-            )
-        places = np.argsort(table.rows)
-        return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
+    findings: Findings
+    profile: Profile
 
 
-def fit(evidence: Evidence) -> Audit:
-    """Learn from a data set."""
-    images = image_numbers(evidence.keys, evidence.views[0].embeddings)
-    table = arrange(evidence, images)
-    if not table.fitted:
-        return Audit(table, images, None, Doubt.none(table.classes))
-    sample, sampled = table.sample()
-    found = search(sample)
-    model = Model(sample, found.beliefs, found.mixes)
-    model.tune(every_mix=True)
-    doubt = Naming(model).doubt()
-    if sample is not table:
-        beliefs = _extend(Profile.of(model, Doubt.none(table.classes)), table)
-        beliefs[sampled] = found.beliefs
-        model = Model(table, beliefs, model.mixes)
-        model.tune(every_mix=True)
-    return Audit(table, images, model, doubt)
-
-
-def audit(evidence: Evidence) -> Findings:
-    """Learn from a data set and score every row."""
-    return fit(evidence).findings()
-
-
-def score(labels: NDArray[np.int32], views: Sequence[ModelView], profile: Profile) -> Posterior:
-    """Score new rows, each on its own."""
-    posterior = profile.posterior(labels, [(view.rows, view.embeddings) for view in views])
-    return _posterior(*_decide(posterior, labels))
-
-
-def _extend(profile: Profile, table: Table) -> Beliefs:
-    """Beliefs about all the fitted rows, from what a sample of them taught."""
-    parts = []
-    for run in runs(table.fitted, table.block_rows):
-        posterior = profile.posterior(table.labels[run], table.seen(run))
-        parts.append(
-            _decide(posterior * table.verdicts.possible(table.rows[run]), table.labels[run])[1]
-        )
-    return Beliefs.join(parts)
-
-
-def _decide(mass: Floats, labels: Indices) -> tuple[Floats, Beliefs]:
-    """The quality of each label and the likeliest classes. A row with no mass left keeps none."""
-    totals = mass.sum(axis=1, keepdims=True)
-    probabilities = mass / np.where(totals > 0, totals, 1)
-    quality = np.where(labels >= 0, probabilities[np.arange(len(labels)), labels], np.nan)
-    return quality.astype(np.float32), Beliefs.of(probabilities)
-
-
-def _posterior(quality: Floats, beliefs: Beliefs) -> Posterior:
-    segment = np.select(
-        [quality >= CLEAN_FROM, quality >= NOISY_BELOW, quality >= 0],
-        [Segment.CLEAN, Segment.AMBIGUOUS, Segment.NOISY],
-        Segment.NONE,
+def useful_views(evidence: Evidence) -> tuple[ModelView, ...]:
+    """Those that a fit can use, and a profile is of: whole ones, and prompts on any fitted row."""
+    fitted = evidence.splits != Split.TEST
+    return tuple(
+        view
+        for view in evidence.views
+        if len(view.rows) == len(fitted) or (len(view.prompts.bias) and fitted[view.rows].any())
     )
-    return Posterior(quality, segment.astype(np.uint8), beliefs.classes, beliefs.mass)
 
 
-def _needs_verifier(evidence: Evidence, posterior: Posterior) -> Mask:
-    """The unseen rows that are in doubt, and a sample of the rest to learn the verifier's ways."""
-    rows = len(evidence.keys)
-    share = float(np.interp(rows, list(VERIFY_SHARES), list(VERIFY_SHARES.values())))
-    # Where there is much to mend, the verifier needs enough rows of every class to learn it.
-    unsettled = 1 - np.sort(np.fmin(posterior.quality, posterior.probabilities[:, 0])).mean()
-    share = max(share, VERIFY_CLASS_ROWS * len(evidence.classes) / rows * min(unsettled / 0.05, 1))
-    needs = scramble(evidence.keys) / 2.0**64 <= share
-    needs |= posterior.probabilities[:, 0] < 1 - VERIFY_DOUBT
+def audit(evidence: Evidence, *, doubt_answers: bool = False) -> Findings:
+    """The findings of `fit`."""
+    return fit(evidence, doubt_answers=doubt_answers).findings
+
+
+def fit(
+    evidence: Evidence,
+    hyper: Hyperparameters = DEFAULTS,
+    *,
+    doubt_answers: bool = False,
+    checkpoint: Callable[[], None] = lambda: None,
+) -> Audit:
+    """Learn from a data set and score every row. `checkpoint` may raise to stop the work.
+
+    An answer decides its own row, unless `doubt_answers` lets strong evidence overrule it.
+    """
+    evidence = replace(evidence, views=useful_views(evidence))
+    evidence = replace(evidence, answers=_labels_of_twins(evidence) + evidence.answers)
+    labels, verdicts = evidence.labels, evidence.verdicts
+    copies, groups = find_groups(evidence.keys, evidence.views, evidence.groups)
+    witnesses = Witnesses.of(evidence, groups)
+    if witnesses.weights.any():
+        model = LabelModel(evidence, witnesses, hyper, checkpoint)
+        profile, conclusion, novelty = _conclude(model, evidence, witnesses)
+        cautious = normalise((model.cautious.joint() + 1e-30) * model.cautious.rows.answers(1e-6))
+        logits, width = model.likely.logits(), model.disagreement.width if model.disagreement else 1
+        notes = overview.notes(evidence.classes, profile, model.reads_names)
+    else:
+        profile = Profile.assumed([view.prompts for view in evidence.views])
+        novelty, cautious, width = np.full(len(labels), -np.inf), np.zeros(1), 0.1
+        conclusion = profile.conclude(labels, evidence.views, evidence.answers, novelty)
+        logits, notes = conclusion.rows.logits(profile.weights), [UNFITTED]
+
+    predicted = conclusion.rows.at(logits[:, :-1].argmax(axis=1))
+    undecided = float(profile.undecided[predicted].mean())
+    calibration, bounds = _calibrate(conclusion, evidence, width, undecided)
+    error = profile.labeller.answer_error if doubt_answers else 0
+    conclusion = conclusion.calibrated(calibration).answered(verdicts, novelty, error)
+    posterior = conclusion.posterior(profile.undecided, profile.blind, cautious)
+    rate, noise_range = overview.noise(posterior, verdicts.answered, bounds)
+    shared = np.bincount(copies) > 1
+    findings = Findings(
+        posterior=posterior,
+        gmm_segment=_gmm_segments(evidence, checkpoint),
+        needs_verifier=_needs_verifier(evidence, logits, predicted),
+        duplicate_group=np.where(shared, np.cumsum(shared) - 1, -1)[copies].astype(np.int32),
+        outlier=posterior.classless,
+        overview=Overview(
+            noise_rate=rate,
+            noise_range=noise_range,
+            confused_pairs=overview.confused_pairs(evidence.classes, labels, posterior, predicted),
+            notes=notes + overview.unsure_notes(posterior) * (not profile.blind),
+        ),
+    )
+    return Audit(findings, replace(profile, calibration=calibration))
+
+
+def _conclude(
+    model: LabelModel, evidence: Evidence, witnesses: Witnesses
+) -> tuple[Profile, Conclusion, Floats]:
+    """The profile, each row's probabilities before any answer, and its log-odds of no class."""
+    likely, labels = model.likely, evidence.labels
+    mass = likely.posterior()[:, :-1]
+    believed = likely.rows.at(mass.argmax(axis=1))
+    # Only images whose labels are borne out say what is usual, so like strangers cannot.
+    members = mass.max(axis=1) * ((believed == labels) | (labels < 0)) * (witnesses.weights > 0)
+    usual, novelty = Novelty.fit(evidence.views, believed, members, witnesses.groups)
+
+    maps = {
+        view.model: np.zeros((view.embeddings.shape[1] + 1, likely.rows.count))
+        for view in evidence.views
+    }
+    weights = dict.fromkeys(maps, 1e-9)
+    for source, weight in zip(model.sources, likely.weights + 1e-6, strict=True):
+        if affine := source.affine():
+            maps[affine[0]] += weight * affine[1]
+            weights[affine[0]] += weight
+    profile = Profile(
+        [np.array(maps[view.model] / weights[view.model], np.float32) for view in evidence.views],
+        np.array([weights[view.model] for view in evidence.views]),
+        np.array([len(view.rows) == len(labels) for view in evidence.views]),
+        likely.labeller,
+        model.undecided,
+        bool(model.disagreement and model.disagreement.blind),
+        novelty=usual,
+    )
+    frequency = likely.labeller.counts.frequency
+    return profile, Conclusion.of(likely.rows, labels, likely.joint(), novelty, frequency), novelty
+
+
+def _calibrate(
+    conclusion: Conclusion, evidence: Evidence, width: float, undecided: float
+) -> tuple[Calibration, Floats]:
+    """As `calibrate`. The range leans upward, as a mistake that the sources share is not seen."""
+    labelled, given = evidence.labels >= 0, conclusion.given
+    if not labelled.any():
+        return Calibration(), np.zeros(2)
+    asked, wrong = labelled & evidence.verdicts.answered, conclusion.wrong[labelled]
+    others, likelihood = (conclusion.mass * ~given)[asked], conclusion.rows.answers(0.02)[asked]
+    if_wrong = (others * likelihood).sum(axis=1) / others.sum(axis=1)
+    likelihoods = np.array([likelihood[given[asked]], if_wrong])
+    below = 0.2 * width + undecided * wrong.mean()
+    above = 0.7 * width + undecided * (1 - wrong.mean())
+    return calibrate(log_odds_of(wrong), asked[labelled], likelihoods, below, above)
+
+
+def _labels_of_twins(evidence: Evidence) -> Annotations:
+    """Rows that hold one file also get each other's labels, up to three: only one can be right."""
+    rows, count = np.flatnonzero(evidence.labels >= 0), len(evidence.classes)
+    files = np.unique(evidence.keys[rows], return_inverse=True)[1]
+    files = 2 * files + (evidence.splits[rows] == Split.TEST)
+    owners, labels = np.divmod(np.unique(files * count + evidence.labels[rows]), count)
+    table, ranks = np.full((2 * len(rows), 3), -1), ranks_within(owners, labels)
+    table[owners[ranks < 3], ranks[ranks < 3]] = labels[ranks < 3]
+    places, ranks = np.nonzero((table[files] >= 0) & (table[files] != evidence.labels[rows, None]))
+    return Annotations.of(rows[places], table[files[places], ranks], Kind.LABEL)
+
+
+def _gmm_segments(evidence: Evidence, checkpoint: Callable[[], None]) -> NDArray[np.uint8]:
+    """The SRR paper's verdict on the first model's zero-shot losses."""
+    view, rows = evidence.views[0], np.flatnonzero(evidence.labels >= 0)
+    losses, segments = np.zeros(len(rows)), np.zeros(len(evidence.labels), np.uint8)
+    for run in blocks(len(rows), 2 * len(evidence.classes)):
+        checkpoint()
+        logits = view.prompts.logits(view.embeddings[rows[run]])
+        losses[run] = srr.screening_loss(*logits, evidence.labels[rows[run]])
+    segments[rows] = srr.segments(losses, PAPER_TEXT)[0]
+    return segments
+
+
+def _needs_verifier(evidence: Evidence, logits: Floats, predicted: Indices) -> Mask:
+    """The rows in doubt, and a sample of the rest, less those that a verifier has seen."""
+    needs = verifier_sample(evidence)
+    needs |= softmax(logits).max(axis=1) < 1 - VERIFY_DOUBT
+    needs |= (evidence.labels >= 0) & (predicted != evidence.labels)
     for view in evidence.views[1:]:
-        needs[view.rows] = False
+        needs[view.rows] &= not len(view.prompts.bias)
     return needs

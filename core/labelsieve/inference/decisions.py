@@ -9,8 +9,8 @@ from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence, Posterior, Segment
 from labelsieve.domain.items import Split
 
-FILL_CONFIDENCE = 0.9
-"""How sure the model must be, by default, to label a row that has no label to correct."""
+STRONG_EVIDENCE = 0.9
+"""The least `Posterior.assured` at which the model changes or gives a label by itself."""
 
 
 class Decisions(NamedTuple):
@@ -30,8 +30,8 @@ def decide(
     """Apply the answers, and then the model's suggestions where no answer stands in their way.
 
     A yes sets the label, and a no to the given label removes it. Outside the test split, the model
-    replaces a noisy label with its best class that no person has rejected, and fills a missing
-    label if it is sure enough. `min_confidence` sets the bar for both.
+    replaces a noisy label, or fills a missing one, on strong evidence. A `min_confidence` is a bar
+    on its confidence instead.
     """
     verdicts = evidence.verdicts
     by_person = ~verdicts.allow(evidence.labels[:, None])[:, 0]
@@ -41,12 +41,12 @@ def decide(
     suggested, confidence = posterior.candidates[best], allowed[best]
 
     missing = labels == NO_LABEL
-    bar = np.where(missing, FILL_CONFIDENCE, 0) if min_confidence is None else min_confidence
+    strong = (posterior.assured >= STRONG_EVIDENCE) & (best[1] == 0)
     by_model = (
         (missing | (posterior.segment == Segment.NOISY))
         & (posterior.segment != Segment.AMBIGUOUS)
         & (evidence.splits != Split.TEST)
-        & (confidence >= bar)
+        & (strong if min_confidence is None else confidence >= min_confidence)
         & (confidence > 0)
     )
     labels[by_model], by_person[by_model] = suggested[by_model], False

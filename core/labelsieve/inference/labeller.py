@@ -1,94 +1,115 @@
-"""A model of whoever gave the labels: how likely each row's label is under each true class."""
+"""How labels come about. A table [votes, columns] has each label's chance under each class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit
 
-from labelsieve.inference.arrays import Beliefs, Floats, Indices, softmax
-
-KINDS = 4
-"""Kinds of mistake: a slip, a habit, the likeliest other class, and the nearest other class."""
-
-RATE_PRIOR = 10.0
-LOOK_SHARPNESS = 4.0
+from labelsieve.inference.arrays import Floats, cells, lead, softmax
+from labelsieve.inference.shortlist import Shortlist
 
 
 @dataclass(frozen=True)
-class Mistakes:
-    """How some rows' labels could have come about. Each table is [rows, true classes]."""
+class Counts:
+    """Expected counts of witnesses. Each use takes out a row's `own` share, [rows, columns]."""
 
-    given: Floats
-    """1 where the label is right; everywhere, for a row without a label."""
-    kinds: Floats
-    """The chance of the label under each kind of mistake, times `proneness`: [KINDS, ...]."""
-    proneness: Floats
-    """The odds of a mistake in each class, relative to the usual odds."""
+    sizes: Floats
+    """Of each true class."""
+    frequency: Floats
+    """The smoothed share of each label."""
+    wrong: csr_array
+    """Of wrong labels: [given class, true class]."""
 
-    def likelihood(self, odds: Floats, hardness: Floats | float = 1.0) -> tuple[Floats, Floats]:
-        """The chance of each row's label as a numerator and a denominator, given the odds."""
-        wrong = np.tensordot(odds, self.kinds, 1)
-        return self.given + hardness * wrong, 1 + hardness * odds.sum() * self.proneness
+    @classmethod
+    def of(cls, rows: Shortlist, mass: Floats, weights: Floats) -> Self:
+        """The counts that a posterior `mass` [rows, columns] implies."""
+        votes, truth = rows.votes, rows.sparse(mass * weights[:, None])
+        labels = csr_array((np.ones(len(votes)), (votes.labels, votes.rows)), truth.shape[::-1])
+        wrong, given = labels @ truth, labels @ weights + 1
+        wrong.setdiag(0)
+        return cls(truth.sum(axis=0), given / given.sum(), wrong.astype(np.float32))
+
+    @classmethod
+    def none(cls, count: int) -> Self:
+        """Those of no rows."""
+        return cls(np.zeros(count), np.full(count, 1 / count), csr_array((count, count)))
+
+    def log_prior(self, rows: Shortlist, own: Floats) -> Floats:
+        """The log of each class's size, counting one more."""
+        others = np.maximum(rows.lookup(self.sizes) - own, 0)
+        return np.log(others + rows.lookup(np.ones(rows.count)) + np.float32(1e-30))
+
+    def slips(self, rows: Shortlist, own: Floats) -> Floats:
+        """A slip lands where the other mistakes have, whatever the true class."""
+        votes, start = rows.votes, rows.count * self.frequency
+        landed, own = self.wrong.sum(axis=1) + start, own[votes.rows] * (1 - rows.given)
+        here = np.maximum(landed[votes.labels] - own.sum(axis=1), start[votes.labels])[:, None]
+        elsewhere = landed.sum() - np.append(landed, 0)[rows.classes[votes.rows]]
+        return (here / np.maximum(elsewhere, here)).astype(np.float32)
+
+    def habits(self, rows: Shortlist, own: Floats, slips: Floats) -> Floats:
+        """A habit takes a class for what it was taken for before, with one slip to start from."""
+        votes = rows.votes
+        classes, own = rows.classes[votes.rows], own[votes.rows]
+        before = cells(self.wrong, votes.labels[:, None], classes % rows.count)
+        before = np.maximum(before * (classes < rows.count) - own, 0)
+        lost = np.maximum(np.append(self.wrong.sum(axis=0), 0)[classes] - own, before)
+        return ((before + slips) / (lost + 1)).astype(np.float32)
+
+
+def look_alikes(rows: Shortlist, likeness: Floats) -> Floats:
+    """A look-alike is any other class, drawn by the softmax of `likeness` [rows, columns]."""
+    pull = softmax(likeness + np.log(rows.lookup(np.ones(rows.count)) + np.float32(1e-30)))
+    pull = pull[rows.votes.rows]
+    chosen = (pull * rows.given).sum(axis=1, keepdims=True)
+    return chosen / np.maximum(1 - pull, chosen)
+
+
+def label_likelihood(given: Floats, error: Floats, mistakes: Floats) -> Floats:
+    """P(label | true class, image): right but for an `error`, which is one of `mistakes`."""
+    return np.where(given > 0, 1 - error, error * mistakes)
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """Expected counts over the labelled rows of a fit."""
+    """Whoever gave the labels. With the defaults, their mistakes ignore the image."""
 
-    sizes: Floats
-    """The rows of each true class."""
-    wrong: csr_array
-    """The wrong labels: [given class, true class]."""
-    frequency: Floats
-    """The smoothed share of each label."""
+    counts: Counts
+    log_odds: float
+    """Of a mistake on the clearest image."""
+    habit: float = 0.0
+    """The share of habits among slips and habits."""
+    answer_error: float = 0.01
+    """The share of yes/no answers that are wrong."""
+    slope: float = 0.0
+    look_share: float = 0.0
+    leads: Floats = field(default_factory=lambda: np.zeros(1))
+    """Even quantiles of the best class's lead, by which an image's clarity is told."""
 
-    @classmethod
-    def of(cls, labels: Indices, beliefs: Beliefs) -> Self:
-        """Count the mistakes that `beliefs` imply."""
-        beliefs, labels, count = beliefs[labels >= 0], labels[labels >= 0], beliefs.count
-        rows, ranks = np.nonzero((beliefs.classes != labels[:, None]) & (beliefs.mass > 1e-4))
-        cells = labels[rows], beliefs.classes[rows, ranks]
-        wrong = csr_array((beliefs.mass[rows, ranks], cells), (count, count))
-        frequency = (np.bincount(labels, minlength=count) + 1) / (len(labels) + count)
-        return cls(beliefs.totals(), wrong, frequency.astype(np.float32))
+    def kinds(self, rows: Shortlist, weights: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each label's chance as a slip, as a habit and as a look-alike."""
+        slips, likeness = (
+            self.counts.slips(rows, own),
+            rows.logits(weights / (weights.sum() + 1e-6)),
+        )
+        return slips, self.counts.habits(rows, own, slips), look_alikes(rows, 2 * likeness)
 
-    def mistakes(
-        self, labels: Indices, mass: Floats, logits: Floats, appearance: Floats
-    ) -> Mistakes:
-        """The mistakes that could explain `labels`, leaving out each row's own `mass`."""
-        labelled, labels = labels[:, None] >= 0, np.maximum(labels, 0)
-        other = labels[:, None] != np.arange(len(self.sizes))
-        own = mass * other
-        lost = np.maximum(self.wrong.sum(axis=0) - own, 0)
-        slip = self._slip(labels, own.sum(axis=1, keepdims=True))
-        habit = (np.maximum(self.wrong[labels].toarray() - own, 0) + slip / 2) / (lost + 0.5)
-        proneness = self._proneness(lost, np.maximum(self.sizes - mass, 0)) * labelled
-        kinds = np.stack([slip, habit, look_alike(logits, labels), look_alike(appearance, labels)])
-        kinds *= proneness * other
-        return Mistakes((~(other & labelled)).astype(np.float32), kinds, proneness)
-
-    def _slip(self, labels: Indices, own: Floats) -> Floats:
-        """A slip lands where other mistakes have, whatever the true class."""
-        landed = self.wrong.sum(axis=1) + len(self.sizes) * self.frequency
-        least = len(self.sizes) * self.frequency[labels, None]
-        here = np.maximum(landed[labels, None] - own, least)
-        return here / np.maximum(landed.sum() - own - landed, here)
-
-    def _proneness(self, lost: Floats, sizes: Floats) -> Floats:
-        rate = self.wrong.sum() / max(self.sizes.sum(), 1)
-        kept = np.maximum(sizes - lost, 0)
-        worse = (lost + RATE_PRIOR) / (rate * sizes + RATE_PRIOR)
-        return worse * ((1 - rate) * sizes + RATE_PRIOR) / (kept + RATE_PRIOR)
+    def joint(self, rows: Shortlist, weights: Floats, own: Floats) -> Floats:
+        """P(true class, labels | image), for these `weights` of the sources: [rows, columns]."""
+        log_prior = self.counts.log_prior(rows, own)
+        logits, common = rows.logits(weights), rows.logits(rows.common(weights))
+        slips, habits, looks = self.kinds(rows, weights, own)
+        mistakes = slips + self.habit * (habits - slips)
+        mistakes += self.look_share * (looks - mistakes)
+        error = expit(self.log_odds + self.slope * unclarity(common + log_prior, self.leads))
+        error = error.astype(np.float32)[rows.votes.rows, None]
+        return softmax(logits + log_prior) * rows.product(
+            label_likelihood(rows.given, error, mistakes)
+        )
 
 
-def look_alike(scores: Floats, labels: Indices) -> Floats:
-    """The chance of each label if a wrong one is drawn by its score, for each true class."""
-    rows, best = np.arange(len(scores)), scores.argmax(axis=1)
-    pull = softmax(scores * (LOOK_SHARPNESS / (scores.std(axis=1, keepdims=True) + 1e-6)))
-    chosen, strongest = pull[rows, labels][:, None], pull[rows, best][:, None]
-    pull[rows, best] = 0
-    rest = pull.sum(axis=1, keepdims=True)
-    rivals = rest + strongest - pull
-    rivals[rows, best] = rest[:, 0]
-    return np.minimum(chosen / rivals, 1)
+def unclarity(logits: Floats, leads: Floats) -> Floats:
+    """The share of the images that are clearer than each row's, from 0 to 1."""
+    return np.interp(lead(logits[:, :-1]), leads, np.linspace(1, 0, len(leads)))

@@ -1,189 +1,198 @@
-"""One round of expectation-maximisation: learn from the beliefs, then believe anew."""
+"""The label model, fitted to one data set. docs/method.md has its equations."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from labelsieve.inference import mixing
-from labelsieve.inference.arrays import Beliefs, Floats, Indices, normalise
-from labelsieve.inference.labeller import KINDS, Labeller
-from labelsieve.inference.mixing import Anchor, Case, Mix
-from labelsieve.inference.reader import BROAD, FEATURES, SHARP, Reader
-from labelsieve.inference.table import Block, Table
+from labelsieve.domain.annotations import Kind
+from labelsieve.domain.evidence import Evidence
+from labelsieve.inference.arrays import Floats, Indices, Mask, normalise, scramble
+from labelsieve.inference.hyperparameters import Hyperparameters
+from labelsieve.inference.labeller import Counts, Labeller
+from labelsieve.inference.naming import name_classes
+from labelsieve.inference.perception import Disagreement, perception, sharpened
+from labelsieve.inference.shortlist import Shortlist, stacked
+from labelsieve.inference.sources import sources_of
+from labelsieve.inference.weighting import fit_weights
+from labelsieve.inference.witnesses import Witnesses, verifier_sample
 
-LABELLED_PRIOR = ((0.15, 0.22, 0.12, 0.12), (0.15, 0.15, 0.08, 0.08))
-UNLABELLED_PRIOR = ((0.55, 0.0, 0.015, 0.03), (0.2, 0.15, 0.06, 0.08))
-"""The mean and the deviation to expect of each feature's weight."""
-USUAL_ODDS = 0.4
-ANSWER_DOUBT = 0.01
-NEWCOMER = 0.5
-"""The share of a member's usual score that a class without members gets."""
-
-Mixes = Mapping[int, Mix]
-"""The mix for the rows that one model saw, and for those that two did."""
+SAMPLE_ROWS = 10_000
+"""Enough to fit a few weights."""
+SETTLED = 0.005
+"""The rounds end once no more than this share of the rows changes class in one."""
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the first few models say of the `rows` of a block that they all saw."""
+class Estimate:
+    """The model under one reading of the labels."""
 
-    rows: Indices
-    features: Floats
-    appearance: Floats
-    mass: Floats
-    """The rows' own share of the fit."""
+    rows: Shortlist
+    weights: Floats
+    labeller: Labeller
+    own: Floats
+    """What the labeller's counts hold of each row."""
 
+    def joint(self) -> Floats:
+        """P(true class, labels | image), before any answer: [rows, columns]."""
+        return self.labeller.joint(self.rows, self.weights, self.own)
 
-class Model:
-    """What the fitted rows of a table teach under some beliefs. `tune` completes it."""
+    def posterior(self) -> Floats:
+        """P(true class | image, labels, answers), allowing that a few answers are wrong."""
+        return normalise(self.joint() * self.rows.answers(self.labeller.answer_error))
 
-    def __init__(self, table: Table, beliefs: Beliefs, mixes: Mixes) -> None:
-        self.table, self.beliefs = table, beliefs
-        labels = table.labels[: table.fitted]
-        labelled, unlabelled = np.mean(labels >= 0) ** 0.25, (labels < 0).sum() / table.classes
-        even = _evenness(np.bincount(labels[labels >= 0], minlength=table.classes) + 1 + unlabelled)
-        evenness = even * float(1 - 0.6 * labelled), even
-        self.readers = [
-            Reader(table.evidence.views[view].prompts, space, table.points(view), beliefs, evenness)
-            for view, space in enumerate(table.spaces)
-        ]
-        self.labeller = Labeller.of(labels, beliefs)
-        # Rows that label themselves must not starve a class that the names seldom propose.
-        self._sizes = beliefs.totals() + np.float32(1 + unlabelled)
-        prior = labelled * np.array(LABELLED_PRIOR) + (1 - labelled) * np.array(UNLABELLED_PRIOR)
-        self._prior = prior.astype(np.float32)
-        self._earlier, self.mixes = mixes, dict(mixes)
-        self.anchor = Anchor(0, 0, 1, 0)
-        self._typical: dict[int, Floats] = {}
-        self._sample = next(table.fitted_blocks())
-        self._sample_readings = self._read(self._sample)
-
-    def prior(self, views: int) -> Floats:
-        """The mean and the deviation of the weights before any label is seen: [2, features]."""
-        return np.tile(self._prior, views) / np.array([[views**0.5], [1]], np.float32)
-
-    def mix(self, views: int) -> Mix:
-        """The mix for the rows that this many models saw."""
-        odds = np.full(KINDS, USUAL_ODDS / KINDS, np.float32)
-        return self.mixes.get(views) or Mix(self.prior(views)[0], odds)
-
-    def log_prior(self, mass: Floats) -> Floats:
-        """The log of each class's size, without each row's own `mass`."""
-        return np.log(self._sizes - mass)
-
-    def readings(self, block: Block) -> list[Reading]:
-        """What CLIP says of a block, then what both models say."""
-        return self._sample_readings if block.run == self._sample.run else self._read(block)
-
-    def tune(self, *, every_mix: bool = False) -> float:
-        """Fit the mixes to the first block, and return the loss of the one that has every row."""
-        block, (first, *second) = self._sample, self._sample_readings
-        ones = np.ones((len(first.rows), 1), np.float32)
-        if second and self.table.spaces[1].count == self.table.fitted:
-            if every_mix:
-                self._tune(1, ones)
-            self._tune(2, ones)
-            return self.mixes[2].loss
-        anchor = self._tune(1, ones)
-        if second and len(second[0].rows):
-            posterior, _ = self._posterior(block, 1, first)
-            self._tune(2, _standing_for(second[0].rows, posterior, block.labels), anchor)
-        return self.mixes[1].loss
-
-    def cohesion(self) -> float:
-        """The log of how much nearer the images are to their classes than to the centre, in all."""
-        whole = [r for r in self._sample_readings if len(r.rows) == len(self._sample.labels)][-1]
-        scores = whole.features[BROAD::FEATURES].sum(axis=0)
-        lift = (whole.mass * (scores - scores.mean(axis=1, keepdims=True))).sum() / len(scores)
-        return len(scores) * float(np.log1p(max(lift, 0)))
-
-    def posterior(self, block: Block, readings: list[Reading]) -> tuple[Floats, Indices]:
-        """P(true class | image, label) before any answer, and the best class by the image alone."""
-        predicted = np.empty(len(block.labels), np.int32)
-        posterior = np.empty(block.possible.shape, np.float32)
-        for views, reading in enumerate(readings, 1):
-            if len(reading.rows) > sum(len(later.rows) for later in readings[views:]):
-                rows = reading.rows
-                posterior[rows], predicted[rows] = self._posterior(block, views, reading)
-        return posterior, predicted
-
-    def believe(self) -> Beliefs:
-        """The next beliefs about the fitted rows."""
-        parts = []
-        for block in self.table.fitted_blocks():
-            posterior, _ = self.posterior(block, self.readings(block))
-            parts.append(Beliefs.of(normalise(posterior * answer_likelihood(block))))
-        return Beliefs.join(parts)
-
-    def view_features(self, view: int, block: Block) -> tuple[Floats, Floats]:
-        """The features and the appearance of the rows of a block that one model saw."""
-        reader, sight = self.readers[view], block.sights[view]
-        own = block.own(self.beliefs)[sight.rows]
-        mix = self._earlier.get(len(self.readers)) or self._earlier.get(view + 1)
-        weights = mix.sharpened[view * FEATURES :] if mix else np.zeros(FEATURES, np.float32)
-        features, mass = reader.features(sight, own, weights), own.dense()
-        # A class with hardly any other rows has no mean to be near. It gets part of a member's
-        # usual score, so that an image which is near no other class stays in it.
-        learned = features[SHARP:]
-        if view not in self._typical:
-            self._typical[view] = np.maximum(np.tensordot(learned, mass, 2), 0) / (mass.sum() + 1)
-        learned += NEWCOMER * self._typical[view][:, None, None] * reader.novelty(mass)
-        return features, reader.moments.appearance(sight.points, mass)
-
-    def _read(self, block: Block) -> list[Reading]:
-        mass = block.own(self.beliefs).dense()
-        features, appearance = self.view_features(0, block)
-        readings = [Reading(block.sights[0].rows, features, appearance, mass)]
-        if len(self.readers) > 1:
-            rows, (more, look) = block.sights[1].rows, self.view_features(1, block)
-            seen = slice(None) if len(rows) == len(mass) else rows
-            both = np.concatenate([features[:, seen], more])
-            readings.append(Reading(rows, both, appearance[seen] + look, mass[seen]))
-        return readings
-
-    def _case(self, block: Block, views: int, reading: Reading) -> tuple[Case, Floats]:
-        """A reading as a case, and its logits under the present mix."""
-        labels, log_prior = block.labels[reading.rows], self.log_prior(reading.mass)
-        weights = self.mix(views).sharpened + self.prior(views)[0] / 20
-        logits = np.tensordot(weights, reading.features, 1) + log_prior
-        mistakes = self.labeller.mistakes(labels, reading.mass, logits, reading.appearance)
-        answers = answer_likelihood(block)[reading.rows]
-        return Case(reading.features, log_prior, labels, mistakes, answers), logits
-
-    def _tune(self, views: int, counts: Floats, anchor: Anchor | None = None) -> Anchor:
-        reading = self._sample_readings[views - 1]
-        case, logits = self._case(self._sample, views, reading)
-        anchor = anchor or Anchor.of(logits, case.labels)
-        self.anchor = anchor
-        mix = mixing.tune(case, self.mix(views), self.prior(views), anchor, counts)
-        labelled = counts * (case.labels[:, None] >= 0)
-        self.mixes[views] = mixing.sharpen(mix, case, reading.mass * labelled, anchor)
-        return anchor
-
-    def _posterior(self, block: Block, views: int, reading: Reading) -> tuple[Floats, Indices]:
-        case, _ = self._case(block, views, reading)
-        mix = self.mix(views)
-        logits = mixing.logits_of(case, mix.sharpened)
-        return mix.posterior(logits, case.mistakes), logits.argmax(axis=1)
+    def logits(self, *, common: bool = False) -> Floats:
+        """Those of P(true class | image), by every source or by the `common` ones."""
+        weights = self.rows.common(self.weights) if common else self.weights
+        return self.rows.logits(weights) + self.labeller.counts.log_prior(self.rows, self.own)
 
 
-def answer_likelihood(block: Block) -> Floats:
-    """The likelihood of a block's answers under each class, allowing that a few are wrong."""
-    return np.where(block.possible, np.float32(1), np.float32(ANSWER_DOUBT))
+class LabelModel:
+    """`cautious` blames the labeller only where it must, and `likely` as far as people do err."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        witnesses: Witnesses,
+        hyper: Hyperparameters,
+        checkpoint: Callable[[], None],
+    ) -> None:
+        self._evidence, self._hyper, self._checkpoint = evidence, hyper, checkpoint
+        self._said, self._worth = evidence.annotations, witnesses.weights
+        self._present = witnesses.present[:, None]
+        self.sources = sources_of(evidence, witnesses, hyper)
+        self._learns = np.array([source.learns for source in self.sources])
+        self._expected = np.array([s.expected for s in self.sources]) / len(self.sources)
+        annotated = np.intersect1d(self._said.rows, np.flatnonzero(self._worth))
+        order = np.argsort(scramble(evidence.keys[annotated]))
+        self._annotated = np.sort(annotated[order[:SAMPLE_ROWS]])
+        drawn = self._annotated[verifier_sample(evidence)[self._annotated]]
+        self._drawn = reduce(np.intersect1d, (source.rows for source in self.sources), drawn)
+
+        given = _taken_at_their_word(evidence)
+        labeller = Labeller(replace(Counts.none(given.shape[1]), sizes=self._worth @ given), -1)
+        estimate = self._settle(given, labeller)
+        share, blur = self._perception(estimate)
+        names, self.undecided = self._name(estimate, share)
+        targets = estimate.rows.sparse(estimate.posterior())
+        if (names != np.arange(len(names))).any():
+            estimate = self._settle(targets[:, np.argsort(names)], labeller)
+        elif share > 0.05:  # Learning from its own guesses entrenches what it shares with a person.
+            keep = hyper.keeping * share * given.sum(axis=1)[:, None]
+            targets = (targets * (1 - keep) + given * keep).tocsr().astype(np.float32)
+            estimate = self._round(targets, estimate.weights, estimate.labeller)
+        self.cautious = estimate
+
+        weights = sharpened(estimate.weights, self._learns, blur, hyper)
+        for _ in range(2):  # The second time counts the mistakes that the first has found.
+            estimate = self._anchor(estimate, weights, share)
+        self.likely, self.disagreement = estimate, self._disagreement(estimate)
+        lifts = (self._names(estimate.rows) * estimate.posterior()).sum(axis=1)
+        self.reads_names = bool(np.average(lifts, weights=self._worth) > 0.5)
+        if found := self.disagreement:
+            # With no names and few answers, all rests on most labels being right.
+            unchecked = not self.reads_names and evidence.answers.yes.sum() < len(names)
+            self.undecided |= found.blind or (unchecked and found.clear > 0.4)
+
+    def _settle(self, targets: csr_array, labeller: Labeller) -> Estimate:
+        """Expectation-maximisation: the sources learn the posterior, which then follows them."""
+        weights = self._expected
+        for _ in range(self._hyper.rounds):
+            estimate = self._round(targets, weights, labeller)
+            weights, labeller = estimate.weights, estimate.labeller
+            before, targets = targets, estimate.rows.sparse(estimate.posterior())
+            if np.average(_top(before) != _top(targets), weights=self._worth) <= SETTLED:
+                break
+        return estimate
+
+    def _round(self, targets: csr_array, weights: Floats, labeller: Labeller) -> Estimate:
+        """Let the sources learn soft labels, and weigh them anew."""
+        for source in self.sources:
+            source.learn(targets)
+        whole = np.array([len(source.rows) == len(self._worth) for source in self.sources])
+        rows = Shortlist.of(
+            partial(self._scores, weights), whole, weights, self._said, self._evidence.verdicts
+        )
+        start = Estimate(rows, weights, labeller, np.zeros_like(rows.scores[0]))
+        start = self._anchor(start, weights, 0)
+        weights, habit, error = self._weigh(start, np.eye(len(whole))[whole], self._annotated)
+        if not whole.all():  # The others are weighed against these, on rows drawn at random.
+            basis = np.vstack(
+                [rows.common(weights) / rows.common(weights).sum(), np.eye(len(whole))[~whole]]
+            )
+            weights = self._weigh(start, basis, self._drawn)[0]
+        labeller = replace(start.labeller, habit=habit, answer_error=error)
+        return replace(start, weights=weights, labeller=labeller)
+
+    def _weigh(self, start: Estimate, basis: Floats, some: Indices) -> tuple[Floats, float, float]:
+        """As `fit_weights` on `some` rows, among the sums of a `basis` [vectors, sources]."""
+        rows, expected = start.rows.take(some), (basis > 0) @ self._expected
+        rows = replace(rows, scores=np.tensordot(basis, rows.scores, 1))
+        found, habit, error = fit_weights(
+            rows, start.labeller, start.own[some], self._worth[some], expected
+        )
+        return found @ basis + 1e-6, habit, error
+
+    def _perception(self, estimate: Estimate) -> tuple[float, float]:
+        """φ, and how far such a labeller has blurred what the sources learned, from 0 to 1."""
+        rows, hyper = estimate.rows, self._hyper
+        if not (found := self._disagreement(estimate)):
+            return 0, 0
+        kinds = estimate.labeller.kinds(rows, rows.common(estimate.weights), estimate.own)
+        share = perception(found, kinds, hyper.slope)
+        return share, share * found.explained(share * hyper.slope, hyper.allowance)
+
+    def _anchor(self, estimate: Estimate, weights: Floats, share: float) -> Estimate:
+        """Count again, and set the rate by the clearest images, for a perception φ of `share`."""
+        self._checkpoint()
+        mass, rows, hyper = estimate.posterior(), estimate.rows, self._hyper
+        labeller = replace(estimate.labeller, counts=Counts.of(rows, mass, self._worth))
+        estimate = Estimate(rows, weights, labeller, mass * self._present)
+        if found := self._disagreement(estimate):
+            labeller = replace(
+                labeller,
+                log_odds=found.log_odds(share * hyper.slope, hyper.allowance),
+                slope=share * hyper.slope,
+                look_share=share * hyper.look_share,
+                leads=found.leads,
+            )
+        return replace(estimate, labeller=labeller)
+
+    def _disagreement(self, estimate: Estimate) -> Disagreement | None:
+        if not self._worth[estimate.rows.votes.rows].any():
+            return None
+        logits = estimate.logits(common=True)
+        return Disagreement.of(estimate.rows, logits, self._worth, self._hyper.clear_share)
+
+    def _name(self, estimate: Estimate, share: float) -> tuple[Indices, Mask]:
+        rows, best, hyper = estimate.rows, estimate.logits()[:, :-1].argmax(axis=1), self._hyper
+        # People confuse some classes both ways, but do not swap them wholesale as a script may.
+        margin = hyper.naming_margin * (1 - 0.8 * share)
+        names = self._names(rows) * hyper.names_vote
+        return name_classes(rows, best, names, self._evidence.answers, self._worth, margin)
+
+    def _names(self, rows: Shortlist) -> Floats:
+        """The mean score of the sources that know no label: [rows, columns]."""
+        return rows.logits(~self._learns / max((~self._learns).sum(), 1))
+
+    def _scores(self, weights: Floats, run: slice) -> Floats:
+        self._checkpoint()
+        parts = [(source.rows, source.scores) for source in self.sources]
+        return stacked(parts, weights, len(self._evidence.classes), run)
 
 
-def _evenness(sizes: Floats) -> float:
-    """1 for classes of like size, and 0 for a long tail."""
-    return float(np.interp(sizes.mean() ** 2 / np.mean(sizes**2), [0.65, 0.9], [0, 1]))
+def _taken_at_their_word(evidence: Evidence) -> csr_array:
+    """Soft labels from the votes, or from the answers where a row has any."""
+    said, verdicts = evidence.annotations, evidence.verdicts
+    votes = said.select((said.kinds == Kind.LABEL) & ~verdicts.answered[said.rows])
+    confirmed = np.flatnonzero(verdicts.confirmed >= 0)
+    rows = np.r_[votes.rows, confirmed]
+    places = rows, np.r_[votes.labels, verdicts.confirmed[confirmed]]
+    return csr_array(((1 / np.bincount(rows)[rows]).astype(np.float32), places), verdicts.shape)
 
 
-def _standing_for(seen: Indices, posterior: Floats, labels: Indices) -> Floats:
-    """How many rows each seen row stands for, with a mean of 1: [seen, 1].
-
-    The verifier is shown the doubtful rows, so its own are no fair sample of the labels.
-    """
-    doubt = np.digitize(1 - posterior.max(axis=1), [0.002, 0.02, 0.2])
-    strata = 2 * doubt + (posterior.argmax(axis=1) == labels)
-    counts = np.bincount(strata)[strata[seen]] / np.bincount(strata[seen])[strata[seen]]
-    return (counts / counts.mean()).astype(np.float32)[:, None]
+def _top(targets: csr_array) -> Indices:
+    """Each row's likeliest class, where it has more than half of the mass, or else -1."""
+    return (targets > 0.5) @ np.arange(1, targets.shape[1] + 1) - 1

@@ -1,129 +1,123 @@
 """A fitted model boiled down to linear classifiers, which score new rows one by one."""
 
-import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from labelsieve.domain.evidence import ClassEmbeddings
-from labelsieve.inference.arrays import Floats, Indices
-from labelsieve.inference.labeller import Labeller
-from labelsieve.inference.mixing import Mix
-from labelsieve.inference.model import Model
-from labelsieve.inference.naming import Doubt
-from labelsieve.inference.table import Block
+from labelsieve.domain.annotations import Annotations, Verdicts
+from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
+from labelsieve.inference.arrays import Floats, Indices, Mask
+from labelsieve.inference.calibration import Calibration
+from labelsieve.inference.conclusion import Conclusion
+from labelsieve.inference.labeller import Counts, Labeller
+from labelsieve.inference.novelty import Novelty
+from labelsieve.inference.shortlist import Shortlist, stacked
 
-Tensors = dict[str, NDArray]
-ASSUMED_ODDS = (0.08, 1e-6, 0.02, 1e-6)
+_NUMBERS = "log_odds", "habit", "answer_error", "slope", "look_share"
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Each affine map is [dimensions + 1, classes], with the bias in its last row."""
+    """What an audit learned. It assumes the same labeller for new rows."""
 
-    logits: list[list[Floats]]
-    """For rows that one model saw, then two: the map of each model."""
-    appearance: list[Floats]
-    mixes: list[Mix]
+    maps: list[Floats]
+    """Each model's scores: [dimensions + 1, classes], the bias last."""
+    weights: Floats
+    whole: Mask
+    """The models that saw every row of the audit."""
     labeller: Labeller
-    doubt: Doubt
-
-    @classmethod
-    def of(cls, model: Model, doubt: Doubt) -> Self:
-        """A model is affine for rows outside its fit, so the axes and the origin reveal it."""
-        maps, appearance = zip(*(_affine(model, v) for v in range(len(model.readers))), strict=True)
-        mixes, logits = [model.mix(views + 1) for views in range(len(maps))], []
-        for views, mix in enumerate(mixes, 1):
-            weights = mix.sharpened.reshape(views, -1)
-            logits.append([np.tensordot(weights[view], maps[view], 1) for view in range(views)])
-            logits[-1][0][-1] += model.log_prior(np.zeros(1, np.float32))
-        return cls(logits, list(appearance), mixes, model.labeller, doubt)
+    undecided: Mask
+    blind: bool = False
+    calibration: Calibration = Calibration()  # noqa: RUF009 (it is frozen)
+    novelty: Novelty | None = None
 
     @classmethod
     def assumed(cls, models: Sequence[ClassEmbeddings]) -> Self:
-        """The class embeddings as they are, with about one label in eleven taken to be wrong."""
-        maps = [np.vstack([(m.macro + m.micro).T * (m.logit_scale / 2), m.bias]) for m in models]
-        logits = [[each / views for each in maps[:views]] for views in range(1, len(maps) + 1)]
-        count = len(models[0].macro)
-        labeller = Labeller(
-            np.zeros(count, np.float32),
-            csr_array((count, count), dtype=np.float32),
-            np.full(count, 1 / count, np.float32),
+        """The class embeddings as they are, with one label in eleven taken to be wrong."""
+        count = len(models[0].bias)
+        weights = np.array([len(model.bias) for model in models], np.float32)
+        weights /= weights.sum()
+        maps = [
+            np.vstack([m.weights.T, m.bias]) if w else np.zeros((m.macro.shape[1] + 1, count))
+            for m, w in zip(models, weights, strict=True)
+        ]
+        return cls(
+            maps,
+            weights,
+            weights > 0,
+            Labeller(Counts.none(count), np.log(0.1)),
+            np.zeros(count, bool),
         )
-        mix = Mix(np.ones(1, np.float32), np.array(ASSUMED_ODDS, np.float32))
-        return cls(logits, maps, [mix] * len(maps), labeller, Doubt.none(count))
 
-    def posterior(self, labels: Indices, seen: Sequence[tuple[Indices, Floats]]) -> Floats:
-        """P(true class | image, label), from each model's rows and their embeddings."""
-        posterior = np.empty((len(labels), len(self.labeller.sizes)), np.float32)
-        seen = seen[: len(self.mixes)]
-        for views, (rows, _) in enumerate(seen, 1):
-            rows = np.setdiff1d(rows, seen[views][0]) if views < len(seen) else rows
-            inputs = [e[np.searchsorted(r, rows)].astype(np.float32) for r, e in seen[:views]]
-            logits = _apply(self.logits[views - 1], inputs)
-            appearance = _apply(self.appearance[:views], inputs)
-            mistakes = self.labeller.mistakes(
-                labels[rows], np.zeros_like(logits), logits, appearance
-            )
-            posterior[rows] = self.mixes[views - 1].posterior(logits, mistakes)
-        return self.doubt.spread(posterior, labels)
+    def score(
+        self, labels: Indices, views: Sequence[ModelView], novelty: Floats | None = None
+    ) -> Posterior:
+        """Score each row on its own. `novelty` serves if the profile cannot tell it."""
+        if self.novelty and self.novelty.sums.keys() <= {
+            view.model.name for view in views if len(view.rows) == len(labels)
+        }:
+            novelty = self.novelty.log_odds(views)
+        novelty = np.full(len(labels), -np.inf) if novelty is None else novelty
+        conclusion = self.conclude(labels, views, Annotations(), novelty)
+        return conclusion.calibrated(self.calibration).posterior(self.undecided, self.blind)
 
-    def tensors(self) -> Tensors:
+    def conclude(
+        self, labels: Indices, views: Sequence[ModelView], answers: Annotations, novelty: Floats
+    ) -> Conclusion:
+        """The probabilities of rows that it has not learned from, before their `answers`."""
+        verdicts = Verdicts(answers, len(labels), len(self.undecided))
+        said = Annotations.given(labels) + answers
+        rows = Shortlist.of(partial(self._scores, views), self.whole, self.weights, said, verdicts)
+        joint = self.labeller.joint(rows, self.weights, np.zeros_like(rows.scores[0]))
+        return Conclusion.of(rows, labels, joint, novelty, self.labeller.counts.frequency)
+
+    def tensors(self) -> dict[str, NDArray]:
         """The profile as the tensors of a bundle."""
-        wrong = self.labeller.wrong.tocoo()
-        tensors = {
-            "sizes": self.labeller.sizes,
-            "frequency": self.labeller.frequency,
+        counts, wrong = self.labeller.counts, self.labeller.counts.wrong.tocoo()
+        novelty = self.novelty.tensors() if self.novelty else {}
+        return {
+            "weights": self.weights,
+            "whole": self.whole,
+            "sizes": counts.sizes,
+            "frequency": counts.frequency,
             "wrong": wrong.data,
             "wrong.cells": np.stack(wrong.coords),
-            "doubt.rivals": self.doubt.rivals,
-            "doubt.shares": self.doubt.shares,
-            "doubt.blindness": np.array([self.doubt.blindness], np.float32),
+            "labeller": np.array([getattr(self.labeller, name) for name in _NUMBERS]),
+            "leads": self.labeller.leads,
+            "undecided": self.undecided,
+            "blind": np.array([self.blind]),
+            "calibration": np.array(astuple(self.calibration)),
+            **{f"logits.{index}": each for index, each in enumerate(self.maps)},
+            **{f"novelty.{name}": each for name, each in novelty.items()},
         }
-        for index, mix in enumerate(self.mixes):
-            tensors[f"mix.{index}"] = np.r_[mix.blur, mix.usual_margin, mix.odds].astype(np.float32)
-            tensors[f"appearance.{index}"] = self.appearance[index]
-            tensors |= {f"logits.{index}.{v}": each for v, each in enumerate(self.logits[index])}
-        return tensors
 
     @classmethod
-    def from_tensors(cls, tensors: Tensors, models: int) -> Self:
-        """The profile of this many models whose `tensors` these are."""
-        count = len(tensors["sizes"])
-        wrong = csr_array((tensors["wrong"], tuple(tensors["wrong.cells"])), (count, count))
-        numbers = [tensors[f"mix.{index}"] for index in range(models)]
+    def from_tensors(cls, tensors: Mapping[str, NDArray]) -> Self:
+        """The inverse of `tensors`."""
+        shape = (len(tensors["sizes"]),) * 2
+        wrong = csr_array((tensors["wrong"], tuple(tensors["wrong.cells"])), shape)
+        counts = Counts(tensors["sizes"], tensors["frequency"], wrong)
+        numbers = dict(zip(_NUMBERS, tensors["labeller"].tolist(), strict=True))
+        novelty = {k.removeprefix("novelty."): v for k, v in tensors.items() if "novelty." in k}
         return cls(
-            [[tensors[f"logits.{i}.{view}"] for view in range(i + 1)] for i in range(models)],
-            [tensors[f"appearance.{index}"] for index in range(models)],
-            [Mix(np.ones(1), each[2:], float(each[0]), float(each[1])) for each in numbers],
-            Labeller(tensors["sizes"], wrong, tensors["frequency"]),
-            Doubt(
-                tensors["doubt.rivals"], tensors["doubt.shares"], tensors["doubt.blindness"].item()
-            ),
+            [tensors[f"logits.{index}"] for index in range(len(tensors["weights"]))],
+            tensors["weights"],
+            tensors["whole"],
+            Labeller(counts, leads=tensors["leads"], **numbers),
+            tensors["undecided"],
+            tensors["blind"].item(),
+            Calibration(*tensors["calibration"].tolist()),
+            Novelty.from_tensors(novelty) if novelty else None,
         )
 
+    def _scores(self, views: Sequence[ModelView], run: slice) -> Floats:
+        def scores(view: ModelView, affine: Floats, own: slice) -> Floats:
+            return view.embeddings[own].astype(np.float32) @ affine[:-1] + affine[-1]
 
-def _apply(maps: Sequence[Floats], inputs: Sequence[Floats]) -> Floats:
-    """The sum of each model's map of its embeddings."""
-    terms = (x @ each[:-1] + each[-1] for x, each in zip(inputs, maps, strict=True))
-    return functools.reduce(np.add, terms)
-
-
-def _affine(model: Model, view: int) -> tuple[Floats, Floats]:
-    """One model's features [features, ...] and its appearance, as affine maps of an embedding."""
-    space = model.readers[view].space
-    width = len(space.centre)
-    rows = np.arange(width + 1)
-    sight = space.sight(rows, space.centre + space.scale * np.eye(width + 1, width))
-    nobody = np.full(width + 1, -1)
-    block = Block(slice(0), nobody, np.empty(0, np.bool_), nobody, (sight,) * (view + 1))
-    maps = []
-    for values in model.view_features(view, block):
-        slopes = (values[..., :-1, :] - values[..., -1:, :]) / np.float32(space.scale)
-        origin = values[..., -1:, :] - space.centre[None] @ slopes
-        maps.append(np.concatenate([slopes, origin], axis=-2))
-    return maps[0], maps[1]
+        parts = [(v.rows, partial(scores, v, m)) for v, m in zip(views, self.maps, strict=True)]
+        return stacked(parts, self.weights, len(self.undecided), run)

@@ -23,14 +23,30 @@ class RemoteScreening:
         self._stub = screening_pb2_grpc.ScreeningStub(connection.channel)
 
     def audit(
-        self, evidence: Evidence, *, save_profile: str = "", preliminary: bool = False
+        self,
+        evidence: Evidence,
+        *,
+        save_profile: str = "",
+        preliminary: bool = False,
+        doubt_answers: bool = False,
     ) -> Findings:
         """Learn from a whole data set and score every row, saving a profile if one is named.
 
-        The metrics leave out a `preliminary` audit, which another will follow.
+        The metrics leave out a `preliminary` audit, which another will follow. With
+        `doubt_answers`, strong evidence may overrule a row's own answers.
         """
+        header = pb.AuditHeader(
+            classes=to_message(evidence.classes, common_pb2.ClassList),
+            models=[pack_classes(view.prompts) for view in evidence.views],
+            save_profile=save_profile,
+            preliminary=preliminary,
+            doubt_answers=doubt_answers,
+            answer_rows=pack(evidence.answers.rows),
+            answer_labels=pack(evidence.answers.labels),
+            answer_yes=pack(evidence.answers.yes),
+        )
         parts = self._connection.stream(
-            self._stub.Audit, lambda: _audit_requests(evidence, save_profile, preliminary), list
+            self._stub.Audit, lambda: _audit_requests(header, evidence), list
         )
         return Findings(
             posterior=join_posterior([part.posterior for part in parts]),
@@ -42,21 +58,30 @@ class RemoteScreening:
         )
 
     def describe_profile(self, name: str) -> tuple[ClassList, list[ModelId]]:
-        """A profile's classes, and its models: CLIP, then the verifier if its audit had one."""
+        """A profile's classes and models."""
         request = pb.DescribeProfileRequest(profile=name)
         response = self._connection.call(self._stub.DescribeProfile, request)
         models = [from_message(model, ModelId) for model in response.models]
         return from_message(response.classes, ClassList), models
 
     def score(
-        self, labels: NDArray[np.int32], views: Sequence[ModelView], *, profile: str = ""
+        self,
+        labels: NDArray[np.int32],
+        views: Sequence[ModelView],
+        *,
+        profile: str = "",
+        novelty: NDArray[np.floating] | None = None,
     ) -> Posterior:
-        """Score each row on its own, against a profile or else the views' class embeddings."""
+        """Score each row on its own, against a profile or else the views' class embeddings.
+
+        `novelty` is each image's log-odds of being of no class, for a basis that cannot tell.
+        """
         request = pb.ScoreRequest(
             labels=pack(labels.astype(np.int32)),
             models=[pack_classes(view.prompts) for view in views],
             views=pack_views(views, slice(0, len(labels))),
             profile=profile,
+            novelty=None if novelty is None else pack(novelty.astype(np.float32)),
         )
         return join_posterior([self._connection.call(self._stub.Score, request).posterior])
 
@@ -102,22 +127,9 @@ class RemoteScreening:
         return unpack(response.quality, np.float32, similarities.shape, "quality")
 
 
-def _audit_requests(
-    evidence: Evidence, save_profile: str, preliminary: bool
-) -> Iterator[pb.AuditRequest]:
-    answers = evidence.answers
-    yield pb.AuditRequest(
-        header=pb.AuditHeader(
-            classes=to_message(evidence.classes, common_pb2.ClassList),
-            models=[pack_classes(view.prompts) for view in evidence.views],
-            save_profile=save_profile,
-            preliminary=preliminary,
-            answer_rows=pack(answers.rows.astype(np.int32)),
-            answer_labels=pack(answers.labels.astype(np.int32)),
-            answer_yes=pack(answers.yes.astype(np.bool_)),
-        )
-    )
-    row_bytes = 16 + sum(2 * view.prompts.macro.shape[1] for view in evidence.views)
+def _audit_requests(header: pb.AuditHeader, evidence: Evidence) -> Iterator[pb.AuditRequest]:
+    yield pb.AuditRequest(header=header)
+    row_bytes = 24 + sum(2 * view.prompts.macro.shape[1] for view in evidence.views)
     for rows in row_slices(len(evidence.labels), row_bytes):
         yield pb.AuditRequest(
             rows=pb.AuditRows(
@@ -125,5 +137,6 @@ def _audit_requests(
                 splits=pack(evidence.splits[rows].astype(np.uint8)),
                 keys=pack(evidence.keys[rows].astype(np.uint64)),
                 views=pack_views(evidence.views, rows),
+                groups=None if evidence.groups is None else pack(evidence.groups[rows]),
             )
         )

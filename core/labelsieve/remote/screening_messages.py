@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
-from labelsieve.errors import InputError
+from labelsieve.errors import InputError, PreconditionError
 from labelsieve.rpc.messages import pack, unpack
 from labelsieve.v1 import common_pb2, screening_pb2
 
@@ -88,9 +88,12 @@ def pack_posterior(posterior: Posterior, rows: slice) -> screening_pb2.Posterior
 
 def join_posterior(parts: Sequence[screening_pb2.Posterior]) -> Posterior:
     """The parts of a streamed posterior as one."""
+    if not parts[0].HasField("assured"):
+        raise PreconditionError("the Screening service is of an earlier release: upgrade it")
     return Posterior(
         quality=join([part.quality for part in parts], np.float32),
         segment=join([part.segment for part in parts], np.uint8),
         candidates=join([part.candidates for part in parts], np.int32, 2),
         probabilities=join([part.probabilities for part in parts], np.float32, 2),
+        assured=join([part.assured for part in parts], np.float32),
     )

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alabelsieve/v1/common.proto\x12\rlabelsieve.v1\"J\n\x06Tensor\x12#\n\x05\x64type\x18\x01 \x01(\x0e\x32\x14.labelsieve.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\">\n\tClassSpec\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x64\x65scriptions\x18\x03 \x03(\t\"H\n\tClassList\x12)\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x18.labelsieve.v1.ClassSpec\x12\x10\n\x08template\x18\x02 \x01(\t\"@\n\x07ModelId\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x15\n\rpreprocessing\x18\x03 \x01(\t\"R\n\x0c\x43onfusedPair\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tsuggested\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x02\x12\x12\n\nsame_class\x18\x04 \x01(\x08\"b\n\x08Overview\x12\x12\n\nnoise_rate\x18\x01 \x01(\x02\x12\x33\n\x0e\x63onfused_pairs\x18\x02 \x03(\x0b\x32\x1b.labelsieve.v1.ConfusedPair\x12\r\n\x05notes\x18\x03 \x03(\t\"\r\n\x0bInfoRequest\"\x86\x02\n\x0cInfoResponse\x12\x0f\n\x07service\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12%\n\x05model\x18\x03 \x01(\x0b\x32\x16.labelsieve.v1.ModelId\x12\x0e\n\x06\x65ngine\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x05 \x01(\t\x12\x11\n\tprecision\x18\x06 \x01(\t\x12\x12\n\ndimensions\x18\x07 \x01(\x05\x12\x37\n\x06limits\x18\x08 \x03(\x0b\x32\'.labelsieve.v1.InfoResponse.LimitsEntry\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01*\x8f\x01\n\x05\x44Type\x12\x16\n\x12\x44_TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44_TYPE_FLOAT16\x10\x01\x12\x12\n\x0e\x44_TYPE_FLOAT32\x10\x02\x12\x10\n\x0c\x44_TYPE_INT32\x10\x03\x12\x10\n\x0c\x44_TYPE_UINT8\x10\x04\x12\x11\n\rD_TYPE_UINT64\x10\x05\x12\x0f\n\x0b\x44_TYPE_BOOL\x10\x06*_\n\x07Segment\x12\x17\n\x13SEGMENT_UNSPECIFIED\x10\x00\x12\x11\n\rSEGMENT_CLEAN\x10\x01\x12\x15\n\x11SEGMENT_AMBIGUOUS\x10\x02\x12\x11\n\rSEGMENT_NOISY\x10\x03*U\n\x05Split\x12\x15\n\x11SPLIT_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSPLIT_TRAIN\x10\x01\x12\x14\n\x10SPLIT_VALIDATION\x10\x02\x12\x0e\n\nSPLIT_TEST\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alabelsieve/v1/common.proto\x12\rlabelsieve.v1\"J\n\x06Tensor\x12#\n\x05\x64type\x18\x01 \x01(\x0e\x32\x14.labelsieve.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\">\n\tClassSpec\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x64\x65scriptions\x18\x03 \x03(\t\"H\n\tClassList\x12)\n\x07\x63lasses\x18\x01 \x03(\x0b\x32\x18.labelsieve.v1.ClassSpec\x12\x10\n\x08template\x18\x02 \x01(\t\"@\n\x07ModelId\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x15\n\rpreprocessing\x18\x03 \x01(\t\"R\n\x0c\x43onfusedPair\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tsuggested\x18\x02 \x01(\t\x12\x0c\n\x04rows\x18\x03 \x01(\x02\x12\x12\n\nsame_class\x18\x04 \x01(\x08\"w\n\x08Overview\x12\x12\n\nnoise_rate\x18\x01 \x01(\x02\x12\x33\n\x0e\x63onfused_pairs\x18\x02 \x03(\x0b\x32\x1b.labelsieve.v1.ConfusedPair\x12\r\n\x05notes\x18\x03 \x03(\t\x12\x13\n\x0bnoise_range\x18\x04 \x03(\x02\"\r\n\x0bInfoRequest\"\x86\x02\n\x0cInfoResponse\x12\x0f\n\x07service\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12%\n\x05model\x18\x03 \x01(\x0b\x32\x16.labelsieve.v1.ModelId\x12\x0e\n\x06\x65ngine\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x05 \x01(\t\x12\x11\n\tprecision\x18\x06 \x01(\t\x12\x12\n\ndimensions\x18\x07 \x01(\x05\x12\x37\n\x06limits\x18\x08 \x03(\x0b\x32\'.labelsieve.v1.InfoResponse.LimitsEntry\x1a-\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01*\x8f\x01\n\x05\x44Type\x12\x16\n\x12\x44_TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44_TYPE_FLOAT16\x10\x01\x12\x12\n\x0e\x44_TYPE_FLOAT32\x10\x02\x12\x10\n\x0c\x44_TYPE_INT32\x10\x03\x12\x10\n\x0c\x44_TYPE_UINT8\x10\x04\x12\x11\n\rD_TYPE_UINT64\x10\x05\x12\x0f\n\x0b\x44_TYPE_BOOL\x10\x06*_\n\x07Segment\x12\x17\n\x13SEGMENT_UNSPECIFIED\x10\x00\x12\x11\n\rSEGMENT_CLEAN\x10\x01\x12\x15\n\x11SEGMENT_AMBIGUOUS\x10\x02\x12\x11\n\rSEGMENT_NOISY\x10\x03*U\n\x05Split\x12\x15\n\x11SPLIT_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSPLIT_TRAIN\x10\x01\x12\x14\n\x10SPLIT_VALIDATION\x10\x02\x12\x0e\n\nSPLIT_TEST\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,12 +33,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_INFORESPONSE_LIMITSENTRY']._loaded_options = None
   _globals['_INFORESPONSE_LIMITSENTRY']._serialized_options = b'8\001'
-  _globals['_DTYPE']._serialized_start=790
-  _globals['_DTYPE']._serialized_end=933
-  _globals['_SEGMENT']._serialized_start=935
-  _globals['_SEGMENT']._serialized_end=1030
-  _globals['_SPLIT']._serialized_start=1032
-  _globals['_SPLIT']._serialized_end=1117
+  _globals['_DTYPE']._serialized_start=811
+  _globals['_DTYPE']._serialized_end=954
+  _globals['_SEGMENT']._serialized_start=956
+  _globals['_SEGMENT']._serialized_end=1051
+  _globals['_SPLIT']._serialized_start=1053
+  _globals['_SPLIT']._serialized_end=1138
   _globals['_TENSOR']._serialized_start=45
   _globals['_TENSOR']._serialized_end=119
   _globals['_CLASSSPEC']._serialized_start=121
@@ -50,11 +50,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONFUSEDPAIR']._serialized_start=325
   _globals['_CONFUSEDPAIR']._serialized_end=407
   _globals['_OVERVIEW']._serialized_start=409
-  _globals['_OVERVIEW']._serialized_end=507
-  _globals['_INFOREQUEST']._serialized_start=509
-  _globals['_INFOREQUEST']._serialized_end=522
-  _globals['_INFORESPONSE']._serialized_start=525
-  _globals['_INFORESPONSE']._serialized_end=787
-  _globals['_INFORESPONSE_LIMITSENTRY']._serialized_start=742
-  _globals['_INFORESPONSE_LIMITSENTRY']._serialized_end=787
+  _globals['_OVERVIEW']._serialized_end=528
+  _globals['_INFOREQUEST']._serialized_start=530
+  _globals['_INFOREQUEST']._serialized_end=543
+  _globals['_INFORESPONSE']._serialized_start=546
+  _globals['_INFORESPONSE']._serialized_end=808
+  _globals['_INFORESPONSE_LIMITSENTRY']._serialized_start=763
+  _globals['_INFORESPONSE_LIMITSENTRY']._serialized_end=808
 # @@protoc_insertion_point(module_scope)

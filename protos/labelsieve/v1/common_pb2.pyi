@@ -286,6 +286,7 @@ class Overview(_message.Message):
     NOISE_RATE_FIELD_NUMBER: _builtins.int
     CONFUSED_PAIRS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    NOISE_RANGE_FIELD_NUMBER: _builtins.int
     noise_rate: _builtins.float
     """The estimated share of wrong labels among the labelled rows, 0 to 1."""
     @_builtins.property
@@ -296,16 +297,23 @@ class Overview(_message.Message):
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Sentences for the user: where the evidence could not decide, and why."""
 
+    @_builtins.property
+    def noise_range(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Two numbers, low and high, between which the true share lies with a probability of about 0.9.
+        Labels alone leave it that open. Answers narrow it.
+        """
+
     def __init__(
         self,
         *,
         noise_rate: _builtins.float = ...,
         confused_pairs: _abc.Iterable[Global___ConfusedPair] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        noise_range: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confused_pairs", b"confused_pairs", "noise_rate", b"noise_rate", "notes", b"notes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confused_pairs", b"confused_pairs", "noise_range", b"noise_range", "noise_rate", b"noise_rate", "notes", b"notes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -63,19 +63,24 @@ class AuditHeader(_message.Message):
     ANSWER_LABELS_FIELD_NUMBER: _builtins.int
     ANSWER_YES_FIELD_NUMBER: _builtins.int
     PRELIMINARY_FIELD_NUMBER: _builtins.int
+    DOUBT_ANSWERS_FIELD_NUMBER: _builtins.int
     save_profile: _builtins.str
     """If set, what the audit learns is saved in the store under this new name."""
     preliminary: _builtins.bool
     """The audit only asks which rows need the verifier, and another will follow. Its labels are not
     counted in the metrics.
     """
+    doubt_answers: _builtins.bool
+    """Strong evidence may overrule a row's own answers, by the share of them that seem to be wrong."""
     @_builtins.property
     def classes(self) -> _common_pb2.ClassList:
         """The classes."""
 
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_embedding_pb2.ClassEmbeddings]:
-        """The class embeddings of CLIP, then of the verifier if there is one."""
+        """The class embeddings of each model. The first reads text. Those of a model without a text
+        tower have no class: their shapes are [0, dimensions] and [0].
+        """
 
     @_builtins.property
     def answer_rows(self) -> _common_pb2.Tensor:
@@ -101,10 +106,11 @@ class AuditHeader(_message.Message):
         answer_labels: _common_pb2.Tensor | None = ...,
         answer_yes: _common_pb2.Tensor | None = ...,
         preliminary: _builtins.bool = ...,
+        doubt_answers: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer_labels", b"answer_labels", "answer_rows", b"answer_rows", "answer_yes", b"answer_yes", "classes", b"classes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_labels", b"answer_labels", "answer_rows", b"answer_rows", "answer_yes", b"answer_yes", "classes", b"classes", "models", b"models", "preliminary", b"preliminary", "save_profile", b"save_profile"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_labels", b"answer_labels", "answer_rows", b"answer_rows", "answer_yes", b"answer_yes", "classes", b"classes", "doubt_answers", b"doubt_answers", "models", b"models", "preliminary", b"preliminary", "save_profile", b"save_profile"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -120,6 +126,7 @@ class AuditRows(_message.Message):
     SPLITS_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     VIEWS_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def labels(self) -> _common_pb2.Tensor:
         """int32 [rows]: class indices, or -1 for no label."""
@@ -134,7 +141,13 @@ class AuditRows(_message.Message):
 
     @_builtins.property
     def views(self) -> _containers.RepeatedCompositeFieldContainer[Global___RowEmbeddings]:
-        """One entry for each of the header's models. CLIP's covers every row."""
+        """One entry for each of the header's models. The first covers every row."""
+
+    @_builtins.property
+    def groups(self) -> _common_pb2.Tensor:
+        """uint64 [rows], optional: a number that the rows of a group share, or 0. A group is left out of
+        the fit together. Copies and frames of a clip are found without this.
+        """
 
     def __init__(
         self,
@@ -143,10 +156,11 @@ class AuditRows(_message.Message):
         splits: _common_pb2.Tensor | None = ...,
         keys: _common_pb2.Tensor | None = ...,
         views: _abc.Iterable[Global___RowEmbeddings] | None = ...,
+        groups: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "labels", b"labels", "splits", b"splits"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "keys", b"keys", "labels", b"labels", "splits", b"splits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "labels", b"labels", "splits", b"splits", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "keys", b"keys", "labels", b"labels", "splits", b"splits", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,6 +208,7 @@ class Posterior(_message.Message):
     SEGMENT_FIELD_NUMBER: _builtins.int
     CANDIDATES_FIELD_NUMBER: _builtins.int
     PROBABILITIES_FIELD_NUMBER: _builtins.int
+    ASSURED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def quality(self) -> _common_pb2.Tensor:
         """float32 [rows]: the probability that the given label is right; NaN without a label."""
@@ -208,7 +223,13 @@ class Posterior(_message.Message):
 
     @_builtins.property
     def probabilities(self) -> _common_pb2.Tensor:
-        """float32 [rows, k]: the probability of each candidate."""
+        """float32 [rows, k]: the probability of each candidate. All are 0 for an image of no class."""
+
+    @_builtins.property
+    def assured(self) -> _common_pb2.Tensor:
+        """float32 [rows]: that of the best, were the labeller blamed only where it must be. It is 0 where
+        the audit abstains, and outside an audit.
+        """
 
     def __init__(
         self,
@@ -217,10 +238,11 @@ class Posterior(_message.Message):
         segment: _common_pb2.Tensor | None = ...,
         candidates: _common_pb2.Tensor | None = ...,
         probabilities: _common_pb2.Tensor | None = ...,
+        assured: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "probabilities", b"probabilities", "quality", b"quality", "segment", b"segment"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assured", b"assured", "candidates", b"candidates", "probabilities", b"probabilities", "quality", b"quality", "segment", b"segment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "probabilities", b"probabilities", "quality", b"quality", "segment", b"segment"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assured", b"assured", "candidates", b"candidates", "probabilities", b"probabilities", "quality", b"quality", "segment", b"segment"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -316,7 +338,7 @@ class DescribeProfileResponse(_message.Message):
 
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.ModelId]:
-        """The models whose embeddings it scores: CLIP, then the verifier if the audit had one."""
+        """The models whose embeddings it scores, in the order to send them."""
 
     def __init__(
         self,
@@ -342,6 +364,7 @@ class ScoreRequest(_message.Message):
     MODELS_FIELD_NUMBER: _builtins.int
     VIEWS_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
+    NOVELTY_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """A profile's name in the store. If empty, the class embeddings alone are used."""
     @_builtins.property
@@ -350,11 +373,19 @@ class ScoreRequest(_message.Message):
 
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_embedding_pb2.ClassEmbeddings]:
-        """The class embeddings of CLIP, then of the verifier if there is one."""
+        """The class embeddings of each model. The first reads text. Those of a model without a text
+        tower have no class: their shapes are [0, dimensions] and [0].
+        """
 
     @_builtins.property
     def views(self) -> _containers.RepeatedCompositeFieldContainer[Global___RowEmbeddings]:
-        """One entry for each model. CLIP's covers every row."""
+        """One entry for each model. The first covers every row."""
+
+    @_builtins.property
+    def novelty(self) -> _common_pb2.Tensor:
+        """float32 [rows], optional: the log-odds that each image is of no class. A profile that can tell
+        this itself does so.
+        """
 
     def __init__(
         self,
@@ -363,10 +394,11 @@ class ScoreRequest(_message.Message):
         models: _abc.Iterable[_embedding_pb2.ClassEmbeddings] | None = ...,
         views: _abc.Iterable[Global___RowEmbeddings] | None = ...,
         profile: _builtins.str = ...,
+        novelty: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "novelty", b"novelty"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "models", b"models", "profile", b"profile", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "models", b"models", "novelty", b"novelty", "profile", b"profile", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

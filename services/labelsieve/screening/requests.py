@@ -12,18 +12,19 @@ from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 from labelsieve.remote.screening_messages import unpack_indices, unpack_labels, unpack_views
-from labelsieve.rpc.messages import from_message, unpack, unpack_classes
+from labelsieve.rpc.messages import from_message, pack, unpack, unpack_classes
 from labelsieve.v1 import embedding_pb2, screening_pb2
 
 LARGEST_LOGIT = 1e6
 
 
 def read_models(messages: Sequence[embedding_pb2.ClassEmbeddings]) -> list[ClassEmbeddings]:
-    """The class embeddings of CLIP and perhaps a verifier, for the same classes."""
-    if not 1 <= len(messages) <= 2:
-        raise InputError(f"there are {len(messages)} models: send CLIP and at most one verifier")
+    """The class embeddings of each model. Those that have any are of the same classes."""
     models = [unpack_classes(message) for message in messages]
-    counts = sorted({len(model.macro) for model in models})
+    if not models or not len(models[0].macro):
+        raise InputError("the first model has no class embeddings: send CLIP first")
+    check_limit("models", len(models))
+    counts = sorted({len(model.macro) for model in models} - {0})
     if len(counts) > 1 or counts[0] < 2:
         raise InputError(f"the models have {counts} classes: they need the same two or more")
     check_limit("classes", counts[0])
@@ -43,7 +44,7 @@ def read_evidence(
     classes.check()
     if len(classes) != len(models[0].macro):
         raise InputError(f"there are {len(classes)} classes and {len(models[0].macro)} embeddings")
-    labels, splits, keys, total = [], [], [], 0
+    labels, splits, keys, groups, total = [], [], [], [], 0
     # Growing one buffer a model keeps a single copy of the embeddings.
     seen, embeddings = [bytearray() for _ in models], [bytearray() for _ in models]
     for request in requests:
@@ -56,6 +57,8 @@ def read_evidence(
         if splits[-1].max(initial=0) > max(Split):
             raise InputError(f"splits holds {splits[-1].max()}, which is no Split")
         keys.append(unpack(request.rows.keys, np.uint64, (rows,), "keys"))
+        grouped = request.rows.groups if request.rows.HasField("groups") else pack(0 * keys[-1])
+        groups.append(unpack(grouped, np.uint64, (rows,), "groups"))
         for index, view in enumerate(unpack_views(request.rows.views, models, rows)):
             seen[index] += (view.rows + total).tobytes()
             embeddings[index] += view.embeddings.tobytes()
@@ -78,6 +81,7 @@ def read_evidence(
         np.concatenate(keys),
         views,
         answers,
+        np.concatenate(groups),
     )
 
 

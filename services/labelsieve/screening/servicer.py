@@ -2,30 +2,29 @@
 
 import functools
 import itertools
-import threading
 from collections.abc import Iterator, Sequence
 
 import grpc
 import numpy as np
 from prometheus_client.context_managers import Timer
 
-from labelsieve.artifacts.bundle import read_bundle, write_bundle
-from labelsieve.artifacts.profile import ProfileHeader
+from labelsieve.artifacts.bundle import write_bundle
+from labelsieve.artifacts.profile import ProfileHeader, read_profile
 from labelsieve.artifacts.store import Store
 from labelsieve.domain.evidence import ClassEmbeddings, Findings, Posterior, Segment
 from labelsieve.domain.partition import PartitionOptions
-from labelsieve.errors import CancelledError, InputError, PreconditionError
+from labelsieve.errors import InputError, PreconditionError
 from labelsieve.inference import srr
-from labelsieve.inference.audit import fit, score
+from labelsieve.inference.audit import fit, useful_views
 from labelsieve.inference.profile import Profile
-from labelsieve.limits import LIMITS, check_limit
+from labelsieve.limits import check_limit
 from labelsieve.remote.screening_messages import (
     pack_posterior,
     row_slices,
     unpack_labels,
     unpack_views,
 )
-from labelsieve.rpc.handlers import admitted
+from labelsieve.rpc.calls import check_caller
 from labelsieve.rpc.messages import from_message, pack, to_message, unpack
 from labelsieve.rpc.metrics import FLAGGED, LABELS, STAGE_SECONDS
 from labelsieve.rpc.service import Service
@@ -45,7 +44,6 @@ class ScreeningServicer(Service):
 
     def __init__(self, settings: Settings) -> None:
         self._store = Store(settings.store)
-        self._audits = threading.Semaphore(LIMITS["concurrent_audits"])
         self._profile = functools.lru_cache(maxsize=8)(self._read_profile)
         self._labels = {segment: LABELS.labels(segment.name.lower()) for segment in SEGMENTS}
 
@@ -53,8 +51,7 @@ class ScreeningServicer(Service):
         self, requests: Iterator[pb.AuditRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.AuditResponse]:
         """Learn from a whole data set and score every row."""
-        with admitted(self._audits, "concurrent_audits"):
-            findings = self._audit(requests, context)
+        findings = self._audit(requests)
         for rows in row_slices(len(findings.outlier), RESULT_BYTES):
             last = rows.stop == len(findings.outlier)
             yield pb.AuditResponse(
@@ -83,8 +80,10 @@ class ScreeningServicer(Service):
         check_limit("call_items", len(labels))
         views = unpack_views(request.views, models, len(labels))
         profile = self._basis(request.profile, models)
+        sent = request.HasField("novelty")
+        novelty = unpack(request.novelty, np.float32, labels.shape, "novelty") if sent else None
         with self._timing("score"):
-            posterior = score(labels, views, profile)
+            posterior = profile.score(labels, views, novelty)
         self._count(posterior)
         return pb.ScoreResponse(posterior=pack_posterior(posterior, slice(None)))
 
@@ -112,9 +111,7 @@ class ScreeningServicer(Service):
         with self._timing("rescreen"):
             return pb.RescreenResponse(quality=pack(srr.rescreen(similarities, options)))
 
-    def _audit(
-        self, requests: Iterator[pb.AuditRequest], context: grpc.ServicerContext
-    ) -> Findings:
+    def _audit(self, requests: Iterator[pb.AuditRequest]) -> Findings:
         first = next(requests, pb.AuditRequest())
         if not first.HasField("header"):
             raise InputError("the first message of an audit must be its header")
@@ -122,18 +119,15 @@ class ScreeningServicer(Service):
             self._store.check_free("profiles", name)
         evidence = read_evidence(first.header, requests)
         with self._timing("fit"):
-            audit = fit(evidence)
-        if not context.is_active():  # Its stream may have been cut short: save nothing of it.
-            raise CancelledError("the caller has gone")
-        with self._timing("findings"):
-            findings = audit.findings()
+            audit = fit(evidence, doubt_answers=first.header.doubt_answers, checkpoint=check_caller)
+        check_caller()  # Its stream may have been cut short: save nothing of it.
         if name:
-            models = [view.model for view in evidence.views if len(view.rows)]
+            models = [view.model for view in useful_views(evidence)]
             header = ProfileHeader(classes=evidence.classes, models=models)
-            write_bundle(self._store.url("profiles", name), header, audit.profile().tensors())
+            write_bundle(self._store.url("profiles", name), header, audit.profile.tensors())
         if not first.header.preliminary:
-            self._count(findings.posterior)
-        return findings
+            self._count(audit.findings.posterior)
+        return audit.findings
 
     def _basis(self, name: str, models: Sequence[ClassEmbeddings]) -> Profile:
         """The profile of this name, which must fit `models`, or else the models themselves."""
@@ -151,8 +145,8 @@ class ScreeningServicer(Service):
                 f"the profile {name} belongs to {made}, not to {sent}: "
                 "serve its models, or audit again to save a new profile"
             )
-        for model, maps in zip(models, profile.appearance, strict=True):
-            if model.macro.shape != maps[:-1].T.shape:
+        for model, maps in zip(models, profile.maps, strict=True):
+            if model.macro.shape not in (maps[:-1].T.shape, (0, len(maps) - 1)):
                 raise InputError(
                     f"the class embeddings have shape {list(model.macro.shape)}, and those of the "
                     f"profile {name} had {list(maps[:-1].T.shape)}: embed the profile's classes"
@@ -160,14 +154,7 @@ class ScreeningServicer(Service):
         return profile
 
     def _read_profile(self, name: str) -> tuple[ProfileHeader, Profile]:
-        header, tensors = read_bundle(self._store.url("profiles", name), ProfileHeader)
-        try:
-            profile = Profile.from_tensors(tensors, len(header.models))
-        except KeyError as error:
-            raise PreconditionError(f"the profile {name} is damaged: it lacks {error}") from None
-        if not header.models or len(header.classes) != len(profile.labeller.sizes):
-            raise PreconditionError(f"the profile {name} is damaged: its two files disagree")
-        return header, profile
+        return read_profile(self._store.url("profiles", name), name)
 
     def _timing(self, stage: str) -> Timer:
         return STAGE_SECONDS.labels(self.descriptor.name, stage).time()

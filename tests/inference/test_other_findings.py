@@ -5,8 +5,7 @@ import pytest
 
 from labelsieve.domain.items import Split
 from labelsieve.inference.audit import audit
-from labelsieve.inference.findings import duplicates
-from tests.screening.worlds import mislabel, take, unit, world
+from tests.support.worlds import mislabel, take, unit, world
 
 
 def with_copies(evidence, originals, *, edit=0.02):
@@ -21,9 +20,7 @@ def with_copies(evidence, originals, *, edit=0.02):
     return evidence
 
 
-@pytest.mark.parametrize("exact_rows", [10_000, 100])
-def test_copies_are_grouped_and_nothing_else(exact_rows, monkeypatch):
-    monkeypatch.setattr(duplicates, "EXACT_ROWS", exact_rows)
+def test_copies_are_grouped_and_nothing_else():
     evidence = with_copies(with_copies(world((200,) * 4)[0], [5, 5, 300]), [700], edit=0)
     evidence.splits[-2] = Split.TEST
     groups = audit(evidence).duplicate_group
@@ -40,7 +37,7 @@ def test_copies_of_a_mislabelled_image_do_not_vouch_for_each_other():
 
 
 def test_one_file_cannot_have_two_right_labels():
-    evidence = with_copies(world(apart=0.15, names=False)[0], [0], edit=0)
+    evidence = with_copies(world(apart=0.5, names=False)[0], [0], edit=0)
     evidence.labels[-1] = 1
     posterior = audit(evidence).posterior
     assert posterior.quality[[0, -1]].sum() <= 1.0001

@@ -1,0 +1,101 @@
+"""From the model's joint probabilities to what a user is told of each row."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from labelsieve.domain.annotations import Verdicts
+from labelsieve.domain.evidence import Posterior, Segment
+from labelsieve.inference.arrays import Floats, Indices, Mask, normalise
+from labelsieve.inference.calibration import Calibration, log_odds_of
+from labelsieve.inference.shortlist import Shortlist
+
+CANDIDATES = 5
+NOISY_BELOW, CLEAN_FROM = 0.2, 0.8
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """The probability of each column of a shortlist, and of no class at all."""
+
+    rows: Shortlist
+    labels: Indices
+    mass: Floats
+    """[rows, columns], given that the image is of some class."""
+    none: Floats
+
+    @classmethod
+    def of(
+        cls, rows: Shortlist, labels: Indices, joint: Floats, novelty: Floats, frequency: Floats
+    ) -> Self:
+        """`novelty` is the log-odds of no class by the image. Such an image gets any label."""
+        joint = joint.astype(np.float64) + 1e-60
+        by_chance = rows.product(frequency[rows.votes.labels, None])[:, 0]
+        none = expit(novelty + np.log(by_chance / joint.sum(axis=1)))
+        # Slight oddness is common, and would drown the small doubts of a clean set.
+        return cls(rows, labels, normalise(joint), none * (none > 0.1))
+
+    @property
+    def given(self) -> Mask:
+        """The column of each row's label."""
+        return self.rows.classes == self.labels[:, None]
+
+    @property
+    def wrong(self) -> Floats:
+        """The probability that each label is wrong."""
+        return self.none + (1 - self.none) * (self.mass * ~self.given).sum(axis=1)
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        """With the odds against each label moved."""
+        before = np.clip(self.wrong, 1e-10, 1 - 1e-10)
+        after = np.where(self.labels >= 0, calibration.wrong(log_odds_of(before)), before)
+        factors = np.where(
+            self.given, ((1 - after) / (1 - before))[:, None], (after / before)[:, None]
+        )
+        none = np.minimum(self.none * after / before, 1)
+        return replace(self, mass=normalise(self.mass * factors), none=none)
+
+    def answered(self, verdicts: Verdicts, novelty: Floats, error: float) -> Self:
+        """With each row's own answers, of which a share `error` is taken to be wrong.
+
+        A label that was rejected no longer speaks for its image being of some class.
+        """
+        rejected = (self.given & ~self.rows.allowed).any(axis=1)
+        none = np.where(rejected, np.maximum(self.none, expit(novelty)), self.none)
+        none = np.select([verdicts.classless, verdicts.confirmed >= 0], [1, 0], none)
+        return replace(
+            self, mass=normalise(self.mass * self.rows.answers(error) + 1e-99), none=none
+        )
+
+    def posterior(self, undecided: Mask, blind: bool, cautious: Floats | float = 0) -> Posterior:
+        """The result. Rows of the `undecided` classes are ambiguous, unless an answer settles them.
+
+        If the sources may be `blind`, it is even odds that the labels are simply right.
+        `cautious` [rows, columns] is the cautious posterior.
+        """
+        classes, classless = self.rows.classes[:, :-1], self.none > 0.5
+        mass = (self.mass * np.where(classless, 0, 1 - self.none)[:, None])[:, :-1]
+        ranking = np.where(classless[:, None], self.given[:, :-1], mass)
+        order = np.lexsort((classes, -ranking), axis=1)[:, :CANDIDATES]
+        candidates = np.take_along_axis(classes, order, 1).astype(np.int32)
+        mass = np.take_along_axis(mass, order, 1)
+        cautious = np.take_along_axis(np.broadcast_to(cautious, self.mass.shape), order, 1)
+        quality = np.where(self.labels >= 0, 1 - np.minimum(self.wrong, 1), np.nan)
+
+        settled = classless | (self.rows.allowed.sum(axis=1) == 1)
+        doubted = undecided[candidates[:, 0]] & ~settled
+        if blind:
+            still_open = doubted & (self.given & self.rows.allowed).any(axis=1)
+            quality[still_open] = 0.5 + quality[still_open] / 4
+            mass[doubted] /= 2
+        quality = quality.astype(np.float32)
+        segment = np.select(
+            [np.isnan(quality), doubted, quality >= CLEAN_FROM, quality < NOISY_BELOW],
+            [Segment.NONE, Segment.AMBIGUOUS, Segment.CLEAN, Segment.NOISY],
+            Segment.AMBIGUOUS,
+        )
+        assured = np.minimum(cautious[:, 0], mass[:, 0]) * ~doubted
+        mass, assured = mass.astype(np.float32), assured.astype(np.float32)
+        return Posterior(quality, segment.astype(np.uint8), candidates, mass, assured)

@@ -1,0 +1,36 @@
+"""The label model's constants. docs/method.md gives the equations that they stand in."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """No user sets these. The benchmarks vary them, to choose them and to take parts out."""
+
+    ridge: float = 4.0
+    """λ: the penalty of the classifier on embeddings, whose mean squared length is 1."""
+    equalising: float = 0.8
+    """κ: how far each class's scores are scaled to one spread, from 0 to 1."""
+    rounds: int = 5
+    """The most rounds of expectation-maximisation."""
+    keeping: float = 0.7
+    """The share of a person's labels that the sources go on learning, beside the posterior."""
+    clear_share: float = 0.25
+    """The clearest images of each class, on which a classifier hardly errs."""
+    allowance: float = 1.0
+    """a: what it does get wrong there, as a multiple of its squared error on the other images."""
+    slope: float = 2.8
+    """η: how much a person's log-odds of a mistake rise from the clearest image to the least."""
+    look_share: float = 0.5
+    """γ: the share of a person's mistakes that go to a class that the image looks like."""
+    sharpening: float = 1.8
+    """σ: how much surer than a person's labels show the sources are, less 1."""
+    names_discount: float = 0.6
+    """δ: the share of the names' weight that they earn by misreading images as a person does."""
+    names_vote: float = 0.7
+    """ν: the log-odds of a class's name for each standard deviation of the names' scores."""
+    naming_margin: float = 1.2
+    """The log-odds by which a class's own name must beat the others, or else the model abstains."""
+
+
+DEFAULTS = Hyperparameters()

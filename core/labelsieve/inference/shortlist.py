@@ -1,0 +1,129 @@
+"""A few classes for each row, so that nothing is ever as large as rows × classes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from labelsieve.domain.annotations import Annotations, Kind, Verdicts
+from labelsieve.inference.arrays import Floats, Indices, Mask, blocks
+
+LENGTH = 12
+Scorer = tuple[Indices, Callable[[slice], Floats]]
+"""The rows that a source covers, and its scores of a run of those."""
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Each row's annotated and best classes. A last column, class `count`, stands for the rest."""
+
+    count: int
+    classes: Indices
+    """[rows, columns]."""
+    scores: Floats
+    """[sources, rows, columns]. Those of the rest are their mean."""
+    votes: Annotations
+    """The labels that the rows were given."""
+    allowed: Mask
+    """Whether the answers leave each column open."""
+    whole: Mask
+    """The sources that cover every row."""
+
+    @classmethod
+    def of(
+        cls,
+        scores: Callable[[slice], Floats],
+        whole: Mask,
+        weights: Floats,
+        said: Annotations,
+        verdicts: Verdicts,
+    ) -> Self:
+        """From `scores(run)` [sources, rows, classes], which is asked for each run of rows."""
+        rows, count = shape = verdicts.shape
+        length = min(LENGTH, count)
+        named, voted = np.isin(said.kinds, (Kind.LABEL, Kind.YES)), said.kinds == Kind.LABEL
+        wanted = csr_array((np.ones(named.sum()), (said.rows[named], said.labels[named])), shape)
+        classes = np.full((rows, length + 1), count, np.int32)
+        kept = np.empty((len(weights), rows, length + 1), np.float32)
+        for run in blocks(rows, count):
+            dense = scores(run)
+            worth = np.tensordot(weights.astype(np.float32), dense, 1)
+            worth[wanted[run].nonzero()] = np.inf
+            classes[run, :-1] = np.argpartition(worth, -length, axis=1)[:, -length:]
+            kept[:, run, :-1] = np.take_along_axis(dense, classes[None, run, :-1], axis=2)
+            rest = dense.sum(axis=2) - kept[:, run, :-1].sum(axis=2)
+            kept[:, run, -1] = rest / (count - length) if count > length else 0
+        return cls(count, classes, kept, said.select(voted), verdicts.allow(classes), whole)
+
+    @property
+    def given(self) -> Floats:
+        """1 in the column of each vote's class: [votes, columns]."""
+        return (self.classes[self.votes.rows] == self.votes.labels[:, None]).astype(np.float32)
+
+    def at(self, columns: Indices) -> Indices:
+        """The class in one column of each row."""
+        return self.classes[np.arange(len(columns)), columns]
+
+    def logits(self, weights: Floats) -> Floats:
+        """The weighted sum of the sources' scores."""
+        return np.tensordot(weights.astype(np.float32), self.scores, 1)
+
+    def common(self, weights: Floats) -> Floats:
+        """The same total weight, on the sources that cover every row. They judge the labeller.
+
+        A verifier is shown the doubtful labels, so its silence would vouch for the others.
+        """
+        kept = (weights + 1e-3) * self.whole
+        return kept * weights.sum() / kept.sum()
+
+    def lookup(self, values: Floats) -> Floats:
+        """Each column's entry of `values` [classes]. That of the rest is their sum."""
+        found = np.append(values, 0).astype(np.float32)[self.classes]
+        if self.count >= self.classes.shape[1]:
+            found[:, -1] = np.maximum(values.sum() - found.sum(axis=1), 0)
+        return found
+
+    def product(self, likelihoods: Floats) -> Floats:
+        """For each row, the product of its votes' `likelihoods`: [rows, columns]."""
+        places = self.votes.rows, np.arange(len(self.votes))
+        by_row = csr_array((np.ones(len(self.votes), np.float32), places), self._by_votes)
+        return np.exp(np.maximum(by_row @ np.log(likelihoods + np.float32(1e-20)), -40))
+
+    def answers(self, error: float) -> Floats:
+        """The likelihood of each row's answers, but for a constant, if a share `error` is wrong."""
+        return np.where(self.allowed, np.float32(1), np.float32(error / (1 - error)))
+
+    def sparse(self, table: Floats) -> csr_array:
+        """A table [rows, columns] as [rows, classes], without the rest."""
+        rows, columns = np.nonzero(table[:, :-1] > 1e-4)
+        places = rows, self.classes[rows, columns]
+        return csr_array((table[rows, columns], places), (len(table), self.count))
+
+    def take(self, rows: Indices) -> Self:
+        """That of these ascending rows."""
+        parts = self.classes[rows], self.scores[:, rows], self.votes.take(rows), self.allowed[rows]
+        return type(self)(self.count, *parts, self.whole)
+
+    @property
+    def _by_votes(self) -> tuple[int, int]:
+        return len(self.classes), len(self.votes)
+
+
+def stacked(sources: Sequence[Scorer], weights: Floats, count: int, run: slice) -> Floats:
+    """Every source's scores of a run of rows: [sources, rows, classes].
+
+    Where one has not seen a row, the weighted mean of those that have stands in for it.
+    """
+    scores = np.zeros((len(sources), run.stop - run.start, count), np.float32)
+    seen = np.zeros(scores.shape[:2], np.bool_)
+    for index, (covered, score) in enumerate(sources):
+        own = slice(*np.searchsorted(covered, (run.start, run.stop)))
+        if len(rows := covered[own] - run.start):
+            scores[index, rows], seen[index, rows] = score(own), True
+    if not seen.all():
+        shares = seen * (weights[:, None] + 1e-3)
+        mean = np.einsum("sr,src->rc", (shares / shares.sum(axis=0)).astype(np.float32), scores)
+        np.copyto(scores, mean, where=~seen[..., None])
+    return scores

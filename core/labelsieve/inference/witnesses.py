@@ -1,0 +1,46 @@
+"""Which rows are learned from, and how much each counts."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from labelsieve.domain.evidence import Evidence
+from labelsieve.domain.items import Split
+from labelsieve.inference.arrays import Floats, Indices, Mask, ranks_within, scramble
+
+GROUP_ROWS = 32
+"""The most rows of one group that are learned from. Leaving a group out costs their square."""
+VERIFY_ROWS, VERIFY_CLASS_ROWS, VERIFY_SHARE = 500, 4, 0.04
+"""The fewest rows that a verifier is weighed on: in all, for each class, and as a share."""
+
+
+def verifier_sample(evidence: Evidence) -> Mask:
+    """The rows, drawn at random, that a verifier sees whatever the other models say."""
+    least = max(VERIFY_ROWS, VERIFY_CLASS_ROWS * len(evidence.classes))
+    return scramble(evidence.keys) / 2.0**64 <= max(least / len(evidence.keys), VERIFY_SHARE)
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """The rows of a group that share a label count as one witness, and test rows as none."""
+
+    groups: Indices
+    weights: Floats
+
+    @classmethod
+    def of(cls, evidence: Evidence, groups: Indices) -> Self:
+        """Of a large group, its answered rows are taken first, and then some of each label."""
+        rows = np.flatnonzero(evidence.splits != Split.TEST)
+        alike = groups[rows].astype(np.int64) * (len(evidence.classes) + 1) + evidence.labels[rows]
+        order = scramble(evidence.keys[rows]), ~evidence.verdicts.answered[rows]
+        taken = ranks_within(groups[rows], *order, ranks_within(alike, *order)) < GROUP_ROWS
+        _, places, sizes = np.unique(alike[taken], return_inverse=True, return_counts=True)
+        weights = np.zeros(len(groups), np.float32)
+        weights[rows[taken]] = 1 / sizes[places]
+        return cls(groups, weights)
+
+    @property
+    def present(self) -> Floats:
+        """1 for a row whose group is learned from, and so has to be left out of every count."""
+        return (np.bincount(self.groups, self.weights) > 0)[self.groups].astype(np.float32)
