@@ -1,7 +1,8 @@
 """The log-odds that an image belongs to none of a data set's classes.
 
 Each model gives up to two measures: how far the image is from the nearest class mean, and how
-unlike the likest class name. Its *oddness* is the standardised sum of their standard scores.
+little its best class name stands out. Its *oddness* is the sum of their standard scores, itself
+standardised.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from labelsieve.domain.evidence import ModelView
 from labelsieve.inference.arrays import Floats, Indices, dot_rows, runs
 from labelsieve.inference.neighbours import BLOCK
 
-SLOPE, EVEN_ODDS = 2.0, 4.0
+SLOPE, EVEN_ODDS = 3.0, 3.5
 """The log-odds are `SLOPE * (oddness - EVEN_ODDS)`."""
 FEW = 8
 """Groups are held out in this many folds, and this many odd witnesses make a look of a class."""
@@ -62,7 +63,7 @@ class Novelty:
         if (known := np.flatnonzero(judged)).size:
             line[:] = _line(table[known, :-1], groups[known])
             widest = _widest_look(table[known] @ line, classes[known], weights[known])
-            line /= max(1, 2 * widest / EVEN_ODDS)
+            line /= max(1, widest / 2)  # No look lies more than two deviations out.
         return cls(sums, witnesses, line), SLOPE * (judged * (table @ line) - EVEN_ODDS)
 
     def log_odds(self, views: Sequence[ModelView]) -> Floats:
@@ -107,7 +108,8 @@ def _measures(view: ModelView, rows: Indices, sums: Floats, witnesses: Floats) -
         squares = (offsets - 2 * points @ means.T).min(axis=1, initial=4)
         measures[run, 0] = np.sqrt(squares.clip(0))
         if len(prompts.bias):
-            measures[run, 1] = -prompts.mean_logits(points).max(axis=1) / prompts.logit_scale
+            cosines = prompts.mean_logits(points) / prompts.logit_scale
+            measures[run, 1] = cosines.mean(axis=1) - cosines.max(axis=1)
     return measures
 
 
