@@ -84,7 +84,7 @@ def load(data: Path, name: str) -> LabelledSet:
     """The set `name` of `SETS`, from the data folder."""
     folder = data / name
     if (folder / "labels.csv").exists():
-        table = _read_table(folder / "labels.csv")
+        table = read_table(folder / "labels.csv")
         ids = [row["image"] for row in table]
         columns = {column: [row[column] for row in table] for column in ("clean", *HUMAN_COLUMNS)}
     else:
@@ -93,7 +93,7 @@ def load(data: Path, name: str) -> LabelledSet:
     labels = sorted(set(columns["clean"]))
     indices = {c: np.searchsorted(labels, cells).astype(np.int32) for c, cells in columns.items()}
     named = data / f"{name}-classes.csv"
-    names = {row["label"]: row["name"] for row in _read_table(named)} if named.exists() else {}
+    names = {row["label"]: row["name"] for row in read_table(named)} if named.exists() else {}
     specs = tuple(ClassSpec(label=label, name=names.get(label, "")) for label in labels)
     known = {"train": Split.TRAIN, "test": Split.TEST}
     splits = np.array([known.get(image.split("/")[0], Split.NONE) for image in ids], np.uint8)
@@ -169,7 +169,8 @@ def unit(vectors: NDArray) -> NDArray[np.float32]:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def _read_table(path: Path) -> list[dict[str, str]]:
+def read_table(path: Path) -> list[dict[str, str]]:
+    """The rows of a CSV file."""
     with path.open(newline="") as file:
         return list(csv.DictReader(file))
 

@@ -1,77 +1,50 @@
-"""Wrong labels left, calibration and false alarms, setting by setting."""
+"""Planted noise: the wrong labels left, beside cleanlab's, setting by setting."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 
-from benchmarks.data import HUMAN_COLUMNS
-from benchmarks.quality.cases import Setting, draw
-from benchmarks.quality.methods import Outcome
-
-HEADER = (
-    "| Setting | Given | Ours | cleanlab | Zero-shot | GMM | F1 | ECE | Rate error | Verified |\n"
-    + "| --- " * 10
-    + "|"
-)
+from benchmarks.quality.cases import Setting, main_settings, with_default_models
+from benchmarks.quality.methods import Outcome, print_table
+from benchmarks.quality.peer import cleanlab
 
 
-def run(
-    folder: Path, settings: Iterable[Setting], models: tuple[str, ...], *, seeds: int, cascade: bool
-) -> None:
-    """Print a row for each setting as it finishes, then how the targets stand."""
-    print(HEADER)
-    results = {}
-    for setting in settings:
-        draws = (draw(folder, setting, s, models) for s in range(seeds if setting.random else 1))
-        results[setting] = Outcome.pool([Outcome.of(*each, cascade=cascade) for each in draws])
-        print(_row(setting, results[setting]), flush=True)
-    print("", *_summary(results), sep="\n")
+def run(folder: Path, pattern: str = "") -> None:
+    """Print a row for each setting whose name matches, then a summary."""
+    ratios: dict[Setting, float] = {}
+    abstains: set[Setting] = set()
+
+    def rows() -> Iterator[dict[str, object]]:
+        for setting in (each for each in main_settings() if re.search(pattern, str(each))):
+            case = with_default_models(folder, setting)
+            ours, theirs = Outcome.scan(case), cleanlab(case)
+            ratios[setting] = max(ours.left, 1) / max(theirs.left, 1)
+            abstains.update([setting] * ours.abstains)
+            yield {
+                "Setting": setting,
+                **ours.rate_cells(),
+                "Left": f"{ours.left / len(case.truth):.1%}",
+                "cleanlab: left": f"{theirs.left / len(case.truth):.1%}",
+                "F1": f"{ours.f1:.3f}" if ours.wrong.any() else "",
+                "ECE": f"{calibration_error(ours):.3f}",
+                **ours.export_cell(),
+            }
+
+    print_table(rows())
+    usual = [setting for setting in ratios if setting.rate <= 0.5]
+    decided = [setting for setting in usual if setting not in abstains]
+    for which, some in {"all": usual, "those that do not abstain": decided}.items():
+        if some:
+            print(
+                f"- Wrong labels left over cleanlab's, geometric mean of the settings up to 50%, "
+                f"{which} ({len(some)}): {gmean([ratios[setting] for setting in some]):.3f}"
+            )
 
 
-def _row(setting: Setting, o: Outcome) -> str:
-    left = [
-        f"{100 * wrong.mean():.1f}" for wrong in (o.given, o.ours, o.cleanlab, o.zero_shot, o.gmm)
-    ]
-    cells = [f"{setting}" + " (abstains)" * o.abstains, *left]
-    cells += [f"{o.f1():.3f}" if o.given.any() else "", f"{o.calibration_error():.3f}"]
-    cells += [f"{100 * o.rate_error():+.1f}", f"{o.verified.mean():.0%}"]
-    return f"| {' | '.join(cells)} |"
-
-
-def _summary(results: Mapping[Setting, Outcome]) -> Iterable[str]:
-    decided = {setting: o for setting, o in results.items() if not o.abstains}
-    usual = {setting: o for setting, o in decided.items() if setting.rate <= 0.5}
-    heavy = {setting: o for setting, o in decided.items() if setting.rate > 0.5}
-    clean = {setting: o for setting, o in results.items() if setting.noise == "clean"}
-    yield f"Abstains in: {', '.join(str(s) for s in results if s not in decided) or 'none'}"
-    if usual:
-        ratio = np.exp(np.mean([np.log(outcome.ratio()) for outcome in usual.values()]))
-        left = np.mean([outcome.ours.mean() for outcome in usual.values()])
-        yield f"Wrong labels left, to cleanlab's, over {len(usual)} settings up to 50%: {ratio:.2f}"
-        yield f"Mean share of wrong labels left in them: {left:.2%}"
-    yield _misses("Points above cleanlab", usual, lambda o: _points(o.ours, o.cleanlab), 0.5)
-    yield _misses("Points above zero-shot", heavy, lambda o: _points(o.ours, o.zero_shot), 0)
-    yield _misses("Clean labels flagged, %", clean, lambda o: 100 * o.flagged.mean(), 1)
-    yield _misses("Calibration error", decided, Outcome.calibration_error, 0.03)
-    yield _misses("Rate error, points", decided, lambda o: abs(100 * o.rate_error()), 2)
-    for setting, outcome in results.items():
-        if setting.noise in HUMAN_COLUMNS and setting.sample == "all":
-            yield f"F1 on {setting.noise}: {outcome.f1():.3f}"
-
-
-def _points(ours: np.ndarray, theirs: np.ndarray) -> float:
-    return 100 * (ours.mean() - theirs.mean())
-
-
-def _misses(
-    name: str, results: Mapping[Setting, Outcome], measure: Callable[[Outcome], float], limit: float
-) -> str:
-    values = {setting: measure(outcome) for setting, outcome in results.items()}
-    if not values:
-        return f"{name}: not measured"
-    over = [f"{setting} ({value:.3g})" for setting, value in values.items() if value > limit]
-    return (
-        f"{name}: mean {np.mean(list(values.values())):.3g}, worst {max(values.values()):.3g}, "
-        f"over {limit} in {len(over)} of {len(values)}" + "".join(f"\n  {miss}" for miss in over)
-    )
+def calibration_error(outcome: Outcome) -> float:
+    """The expected calibration error of `quality`, over ten bins of equal width."""
+    bins = np.minimum(10 * outcome.doubt, 9).astype(int)
+    return abs(np.bincount(bins, outcome.doubt - outcome.wrong)).sum() / len(bins)

@@ -1,93 +1,160 @@
-"""The methods that the benchmark compares, and what it measures of them."""
+"""A scan from embeddings, and what the benchmark measures of it."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score, f1_score
 
-from benchmarks.quality.peer import cleanlab_suggestions
-from labelsieve.domain.evidence import Evidence, ModelView, Segment
-from labelsieve.domain.partition import RELEASED_CODE
-from labelsieve.inference import srr
-from labelsieve.inference.audit import Audit, audit, fit
+from labelsieve.domain.evidence import Evidence, Findings, ModelView, Segment
+from labelsieve.inference.audit import Audit, fit
+from labelsieve.inference.decisions import decide
+from labelsieve.inference.hyperparameters import DEFAULTS, Hyperparameters
+
+
+class Case(NamedTuple):
+    """What a method is given, and the true classes that it is scored by. -1 is no class."""
+
+    evidence: Evidence
+    truth: NDArray[np.integer]
+
+    def labelled(self, labels: NDArray[np.integer]) -> Self:
+        """With other given labels."""
+        return self._replace(evidence=replace(self.evidence, labels=labels.astype(np.int32)))
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        """Of these ascending rows."""
+        return type(self)(self.evidence.take(rows), self.truth[rows])
+
+
+def cascaded(evidence: Evidence) -> Evidence:
+    """What a scan gathers: a verifier that reads text sees only the rows that an audit names."""
+    late = [index > 0 and len(view.prompts.bias) > 0 for index, view in enumerate(evidence.views)]
+    if not any(late):
+        return evidence
+    early = tuple(view for view, waits in zip(evidence.views, late, strict=True) if not waits)
+    needs = fit(replace(evidence, views=early)).findings.needs_verifier
+    views = (
+        ModelView(view.prompts, view.rows[needs[view.rows]], view.embeddings[needs[view.rows]])
+        if waits
+        else view
+        for view, waits in zip(evidence.views, late, strict=True)
+    )
+    return replace(evidence, views=tuple(views))
 
 
 def as_scanned(evidence: Evidence) -> Audit:
-    """The audit that a scan makes: the verifier sees only the rows that a first audit names."""
-    clip, *verifiers = evidence.views
-    if not verifiers:
-        return fit(evidence)
-    seen = audit(replace(evidence, views=(clip,))).needs_verifier[verifiers[0].rows]
-    view = ModelView(verifiers[0].prompts, verifiers[0].rows[seen], verifiers[0].embeddings[seen])
-    return fit(with_verifier(evidence, view))
-
-
-def with_verifier(evidence: Evidence, view: ModelView) -> Evidence:
-    """The evidence of CLIP and of this view."""
-    return replace(evidence, views=(evidence.views[0], view))
+    """The audit that a scan makes."""
+    return fit(cascaded(evidence))
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One entry a row. The first five say if the label is wrong, as given or after a method."""
+class Verdict:
+    """A method's opinion of each row of a case."""
 
-    given: NDArray[np.bool_]
-    ours: NDArray[np.bool_]
-    cleanlab: NDArray[np.bool_]
-    zero_shot: NDArray[np.bool_]
-    gmm: NDArray[np.bool_]
-    quality: NDArray[np.float32]
-    ambiguous: NDArray[np.bool_]
-    verified: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, evidence: Evidence, truth: NDArray, *, cascade: bool) -> Self:
-        """Run every method. None of them sees `truth`."""
-        result = as_scanned(evidence) if cascade else fit(evidence)
-        posterior, views = result.findings().posterior, result.table.evidence.views
-        logits = np.mean([view.prompts.logits(view.embeddings) for view in evidence.views], axis=0)
-        history = np.zeros((len(truth), 0))
-        gmm = srr.partition(*logits, evidence.labels, history=history, options=RELEASED_CODE)
-        return cls(
-            given=evidence.labels != truth,
-            ours=posterior.candidates[:, 0] != truth,
-            cleanlab=cleanlab_suggestions(evidence) != truth,
-            zero_shot=logits.sum(axis=0).argmax(axis=1) != truth,
-            gmm=gmm.rectified.argmax(axis=1) != truth,
-            quality=posterior.quality,
-            ambiguous=posterior.segment == Segment.AMBIGUOUS,
-            verified=np.isin(views[0].rows, views[1].rows if len(views) > 1 else []),
-        )
-
-    @classmethod
-    def pool(cls, outcomes: list[Self]) -> Self:
-        """The rows of all the outcomes together."""
-        return cls(*(np.concatenate([getattr(o, f.name) for o in outcomes]) for f in fields(cls)))
+    case: Case
+    flagged: NDArray[np.bool_]
+    doubt: NDArray[np.floating]
+    suggested: NDArray[np.integer]
 
     @property
-    def flagged(self) -> NDArray[np.bool_]:
-        """Our flags."""
-        return self.quality < 0.5
+    def wrong(self) -> NDArray[np.bool_]:
+        """The given label is wrong."""
+        return self.case.evidence.labels != self.case.truth
+
+    @property
+    def f1(self) -> float:
+        """Of the flags."""
+        return f1_score(self.wrong, self.flagged, zero_division=1)
+
+    @property
+    def average_precision(self) -> float:
+        """Of the ranking."""
+        return average_precision_score(self.wrong, self.doubt)
+
+    @property
+    def left(self) -> int:
+        """The wrong labels after accepting every suggestion."""
+        return int(np.sum(self.suggested != self.case.truth))
+
+
+@dataclass(frozen=True)
+class Outcome(Verdict):
+    """Our verdict."""
+
+    findings: Findings
+
+    @classmethod
+    def scan(cls, case: Case) -> Self:
+        """With default settings."""
+        return cls.fit(Case(cascaded(case.evidence), case.truth))
+
+    @classmethod
+    def fit(cls, case: Case, hyper: Hyperparameters = DEFAULTS) -> Self:
+        """On the views as they are."""
+        findings = fit(case.evidence, hyper).findings
+        posterior = findings.posterior
+        return cls(
+            case, posterior.flagged, 1 - posterior.quality, posterior.candidates[:, 0], findings
+        )
+
+    @property
+    def rate_error(self) -> float:
+        """The stated share of wrong labels less the true one."""
+        return self.findings.overview.noise_rate - self.wrong.mean()
+
+    @property
+    def holds(self) -> bool:
+        """The stated range holds the true share, to within half a row."""
+        (low, high), slack = self.findings.overview.noise_range, 0.5 / len(self.wrong)
+        return low - slack <= self.wrong.mean() <= high + slack
 
     @property
     def abstains(self) -> bool:
         """Most rows are ambiguous."""
-        return bool(self.ambiguous.mean() > 0.5)
+        return bool(np.mean(self.findings.posterior.segment == Segment.AMBIGUOUS) > 0.5)
 
-    def f1(self) -> float:
-        """The F1 of our flags."""
-        return 2 * (self.flagged & self.given).sum() / max(self.flagged.sum() + self.given.sum(), 1)
+    @property
+    def exported(self) -> NDArray[np.int32]:
+        """The labels of a default export."""
+        return decide(self.case.evidence, self.findings.posterior).labels
 
-    def calibration_error(self) -> float:
-        """The expected calibration error of `quality`, over ten bins of equal width."""
-        bins = np.minimum(10 * self.quality, 9).astype(int)
-        return abs(np.bincount(bins, self.quality - ~self.given)).sum() / len(bins)
+    @property
+    def changes(self) -> tuple[int, int]:
+        """The wrong labels that a default export fixes, and the right ones that it breaks."""
+        right = self.exported == self.case.truth
+        return int(np.sum(self.wrong & right)), int(np.sum(~self.wrong & ~right))
 
-    def rate_error(self) -> float:
-        """The estimated share of wrong labels less the true one."""
-        return 1 - self.quality.mean() - self.given.mean()
+    @property
+    def safe(self) -> bool:
+        """The export breaks at most one label for ten fixed, or 0.2% of the rows, or three."""
+        fixes, breaks = self.changes
+        return breaks <= max(fixes / 10, 0.002 * len(self.wrong), 3)
 
-    def ratio(self) -> float:
-        """The wrong labels that we leave over those that cleanlab does, each at least one row."""
-        return max(self.ours.sum(), 1) / max(self.cleanlab.sum(), 1)
+    def rate_cells(self) -> dict[str, str]:
+        """The true and the stated share of wrong labels, for a table."""
+        overview = self.findings.overview
+        return {
+            "Wrong": f"{self.wrong.mean():.1%}",
+            "Stated": f"{overview.noise_rate:.1%}" + " (abstains)" * self.abstains,
+            "Range": "{:.1%} to {:.1%}".format(*overview.noise_range) + missed(self.holds),
+        }
+
+    def export_cell(self) -> dict[str, str]:
+        """What a default export does, for a table."""
+        return {"Export fixes / breaks": "{} / {}".format(*self.changes) + missed(self.safe)}
+
+
+def missed(met: bool) -> str:
+    """The mark of a figure that misses its target."""
+    return "" if met else " ✗"
+
+
+def print_table(rows: Iterable[dict[str, object]]) -> None:
+    """Print Markdown, each row as soon as it is known."""
+    for index, row in enumerate(rows):
+        for cells in [row.values()] if index else [row, ["---"] * len(row), row.values()]:
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print()

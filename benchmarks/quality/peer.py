@@ -6,35 +6,46 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
+from benchmarks.quality.methods import Case, Verdict
 from labelsieve.domain.evidence import Evidence
 from labelsieve.settings import Settings
 
 STRENGTHS = (1, 4, 16, 64, 256, 1024)
 
 
-def cleanlab_suggestions(evidence: Evidence) -> NDArray[np.int32]:
-    """The labels after accepting each of cleanlab's suggestions. Kept in the cache: it is slow."""
-    points = np.hstack([view.embeddings for view in evidence.views])
-    digest = xxh3_64_hexdigest(points.tobytes() + evidence.labels.tobytes())
-    path = Settings().cache / "benchmarks" / f"cleanlab-{digest}.npy"
-    if not path.exists():
-        from cleanlab.filter import find_label_issues
+def cleanlab(case: Case) -> Verdict:
+    """Its flags, its default ranking (by self-confidence) and its suggestions."""
+    labels, suggested = case.evidence.labels, cleanlab_suggestions(case.evidence)
+    confidence = cleanlab_probabilities(case.evidence)[np.arange(len(labels)), labels]
+    return Verdict(case, suggested != labels, 1 - confidence, suggested)
 
-        present, labels = np.unique(evidence.labels, return_inverse=True)
-        probabilities = cleanlab_probabilities(evidence)[:, present]
-        with warnings.catch_warnings(action="ignore"):
-            issues = find_label_issues(labels, probabilities, n_jobs=1)
-        np.save(path, present[np.where(issues, probabilities.argmax(axis=1), labels)])
-    return np.load(path)
+
+def cleanlab_suggestions(evidence: Evidence) -> NDArray[np.int32]:
+    """The labels after accepting each of cleanlab's suggestions."""
+    from cleanlab.filter import find_label_issues
+
+    present, labels = np.unique(evidence.labels, return_inverse=True)
+    probabilities = cleanlab_probabilities(evidence)[:, present]
+    with warnings.catch_warnings(action="ignore"):
+        issues = find_label_issues(labels, probabilities, n_jobs=1)
+    return present[np.where(issues, probabilities.argmax(axis=1), labels)]
 
 
 def cleanlab_probabilities(evidence: Evidence) -> NDArray[np.float64]:
-    """The out-of-fold probabilities [rows, classes] that cleanlab is given."""
-    points = np.hstack([view.embeddings for view in evidence.views]).astype(np.float32)
-    present, labels = np.unique(evidence.labels, return_inverse=True)
+    """The out-of-fold probabilities [rows, classes] that cleanlab is given. Kept in the cache.
+
+    They rest on every model that has seen every row.
+    """
+    whole = [view.embeddings for view in evidence.views if len(view.rows) == len(evidence.labels)]
+    points, (present, labels) = np.hstack(whole), np.unique(evidence.labels, return_inverse=True)
+    digest = xxh3_64_hexdigest(points.tobytes() + evidence.labels.tobytes())
+    path = Settings().cache / "benchmarks" / f"cross-validated-{digest}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with warnings.catch_warnings(action="ignore"):
+            np.save(path, _cross_validate(points.astype(np.float32), labels))
     probabilities = np.zeros((len(labels), len(evidence.classes)))
-    with warnings.catch_warnings(action="ignore"):
-        probabilities[:, present] = _cross_validate(points, labels)
+    probabilities[:, present] = np.load(path)
     return probabilities
 
 

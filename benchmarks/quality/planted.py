@@ -15,21 +15,21 @@ from labelsieve.domain.evidence import Evidence, ModelView
 from labelsieve.inference.audit import audit
 
 CLIP = ("vit-b-32",)
-NOISE = 0.125
+NOISE, SEEDS = 0.125, 3
 STRANGERS = {"cifar10n": "caltech", "eurosat": "cifar10n", "caltech": "eurosat", "steel": "eurosat"}
 
 Trial = tuple[str, set, set]
 """A kind of finding, what was found, and what was planted."""
 
 
-def run(folder: Path, seeds: int) -> None:
+def run(folder: Path) -> None:
     """Print a table of the right findings, of all findings and of all that were planted."""
     print("| Finding | Set | Precision | Recall |\n| --- | --- | --- | --- |")
     for name in data.SETS:
         whole, counts = data.load(folder, name), {}
         labelled, strangers = whole.train(), data.load(folder, STRANGERS[name])
         trials = [_duplicates(whole)]
-        for seed in range(seeds):
+        for seed in range(SEEDS):
             sample = labelled.sample(150, seed)
             trials += [_outliers(sample, strangers, seed), *_pairs(sample, seed)]
         for kind, found, planted in trials:

@@ -1,100 +1,139 @@
-"""Ordinary image sets that can make a label model confidently wrong: copies, clips and strangers.
+"""Ordinary sets that can make a label model confidently wrong."""
 
-Each is drawn from `source`, a folder of the benchmark data, and is the same for the same seed.
-"""
-
-import csv
-import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageEnhance
 
-NO_CLASS = -1
+from benchmarks import data
+from benchmarks.quality import models, photos, sets
+from benchmarks.quality.cases import Setting, with_default_models
+from benchmarks.quality.methods import Case, Outcome, missed, print_table
+from benchmarks.review.simulation import simulate
+from labelsieve.domain.annotations import NO_LABEL, Annotations
+from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.review.estimate import estimate_errors
 
-
-@dataclass(frozen=True)
-class Trap:
-    """Encoded images, with labels that are indices into `names`."""
-
-    images: list[bytes]
-    given: NDArray[np.integer]
-    truth: NDArray[np.integer]
-    """`NO_CLASS` for an image that belongs to none."""
-    group: NDArray[np.integer]
-    """A number that the images made from one photo share."""
-    names: list[str]
-
-
-def copies(source: Path, seed: int) -> Trap:
-    """96 right-labelled photos, each also saved again and brightened."""
-    photos, truth, names = _draw(source, 6, 16, np.random.default_rng(seed))
-    images = []
-    for photo in photos:
-        brighter = ImageEnhance.Brightness(_open(photo)).enhance(1.15)
-        images += [photo.read_bytes(), _jpeg(_open(photo), 75), _jpeg(brighter, 90)]
-    group = np.arange(len(photos)).repeat(3)
-    return Trap(images, truth[group], truth[group], group, names)
+DRAWS = 3
+PHOTOS = {
+    "Copies": (photos.copies, ("caltech", "labelme", "cifar10n", "caltech")),
+    "Clips of 10": (photos.clips, ("caltech", "labelme", "caltech", "labelme")),
+    "Clips of 40": (partial(photos.clips, frames=40), ("caltech",)),
+    "Strangers": (photos.strangers, ("caltech", "labelme", "caltech")),
+}
+"""Each kind's maker, and the set that each of its draws comes from."""
+Draws = Iterator[tuple[str, str, Case]]
 
 
-def clips(source: Path, seed: int, frames: int = 10) -> Trap:
-    """16 clips in four classes. Four whole clips, one of each class, have a wrong label."""
-    rng = np.random.default_rng(seed)
-    photos, truth, names = _draw(source, 4, 4, rng)
-    given = truth.copy()
-    given[::4] = (truth[::4] + rng.integers(1, 4, 4)) % 4
-    images = [frame for photo in photos for frame in _clip(_open(photo), frames, rng)]
-    group = np.arange(len(photos)).repeat(frames)
-    return Trap(images, given[group], truth[group], group, names)
+def run(folder: Path) -> None:
+    """Print a row for each draw of each trap."""
+    print_table(
+        _row(kind, source, Outcome.scan(case))
+        for kind, source, case in (*of_photos(folder), *of_classes(folder))
+    )
+    print_table(_after_a_no(s, case) for kind, s, case in of_photos(folder) if kind == "Strangers")
+    print_table(_unlabelled(source, *rest) for source, *rest in _sources(folder))
 
 
-def strangers(source: Path, seed: int) -> Trap:
-    """96 right-labelled photos, with three blank frames and three faces in their class folders."""
-    rng = np.random.default_rng(seed)
-    photos, truth, names = _draw(source, 6, 16, rng)
-    faces = rng.choice(sorted((source.parent / "fer2013/images").iterdir()), 3, replace=False)
-    images = [path.read_bytes() for path in (*photos, *faces)]
-    images += [_jpeg(Image.new("L", (256, 256), shade), 90) for shade in (0, 128, 255)]
-    given = np.r_[truth, rng.integers(len(names), size=6)]
-    return Trap(images, given, np.r_[truth, [NO_CLASS] * 6], np.arange(len(images)), names)
+def of_photos(folder: Path) -> Draws:
+    """The traps that need images of their own."""
+    for kind, (make, sources) in PHOTOS.items():
+        for seed, source in enumerate(sources):
+            trap = make(folder / source, seed)
+            evidence = models.evidence_of(trap.images, sets.named(trap.names), trap.given)
+            yield kind, source, Case(evidence, trap.truth)
 
 
-def _draw(
-    source: Path, classes: int, each: int, rng: np.random.Generator
-) -> tuple[list[Path], NDArray[np.integer], list[str]]:
-    """`each` photos of some true classes, class by class, with their labels and the names."""
-    if (source / "labels.csv").exists():
-        with (source / "labels.csv").open(newline="") as file:
-            table = {
-                source / r["image"]: r.get("truth") or r["clean"] for r in csv.DictReader(file)
-            }
-    else:
-        table = {path: path.parent.name for path in sorted(source.glob("train/*/*"))}
-    names = sorted(rng.permutation(sorted({*table.values()} - {"Faces"}))[:classes].tolist())
-    members = ([path for path in table if table[path] == name] for name in names)
-    photos = [paths[i] for paths in members for i in rng.permutation(len(paths))[:each]]
-    return photos, np.arange(classes).repeat(each), names
+def of_classes(folder: Path) -> Draws:
+    """The traps that regroup a set's classes."""
+    for kind, make in {"Catch-all": _catch_all, "175 and 1": _lone, "Batch of 30": _batch}.items():
+        yield from ((kind, source, make(case, seed)) for source, case, seed in _sources(folder))
 
 
-def _clip(photo: Image.Image, frames: int, rng: np.random.Generator) -> list[bytes]:
-    """The camera pans and zooms while the light changes, and each frame is compressed anew."""
-    ends = rng.uniform((0, 0, 0.75, 0.85), (1, 1, 0.95, 1.15), (2, 4))
-    images = []
-    for across, down, zoom, light in np.linspace(*ends, frames):
-        corner = np.array([across, down]) * (1 - zoom)
-        box = np.r_[corner, corner + zoom] * np.tile(photo.size, 2)
-        frame = photo.resize(photo.size, Image.Resampling.BICUBIC, tuple(box))
-        images.append(_jpeg(ImageEnhance.Brightness(frame).enhance(light), rng.integers(70, 96)))
-    return images
+def _sources(folder: Path) -> Iterator[tuple[str, Case, int]]:
+    for name in ("cifar10n", "eurosat", "labelme"):
+        if name == "labelme":
+            case = sets.corrected(sets.from_table(folder, name))
+        else:
+            case = with_default_models(folder, Setting(name, "all", "clean", 0))
+        yield from ((name, case, seed) for seed in range(DRAWS))
 
 
-def _open(path: Path) -> Image.Image:
-    with Image.open(path) as image:
-        return image.convert("RGB")
+def _catch_all(case: Case, seed: int) -> Case:
+    """Four classes and an "other" of like size made of all the rest, with 10% noise."""
+    case = _regrouped(case, seed, [270] * 4, min(270, len(case.truth) // 8))
+    return case.labelled(data.symmetric_noise(case.truth, 0.1, seed))
 
 
-def _jpeg(image: Image.Image, quality: int | np.integer) -> bytes:
-    image.save(buffer := io.BytesIO(), "JPEG", quality=int(quality))
-    return buffer.getvalue()
+def _lone(case: Case, seed: int) -> Case:
+    """One image of a class and 175 of "other", all labelled rightly."""
+    return _regrouped(case, seed, [1], 175)
+
+
+def _batch(case: Case, seed: int) -> Case:
+    """Five photos of each of six classes, seven of them labelled wrongly."""
+    case, rng = _regrouped(case, seed, [5] * 6, 0), np.random.default_rng(seed)
+    wrong = rng.permutation(30) < 7
+    return case.labelled((case.truth + wrong * rng.integers(1, 6, 30)) % 6)
+
+
+def _regrouped(case: Case, seed: int, sizes: list[int], others: int) -> Case:
+    """At most so many rows of some random classes, and of the rest together as "other"."""
+    rng, specs = np.random.default_rng(seed), case.evidence.classes.classes
+    order = rng.permutation(len(specs))
+    truth = np.minimum(np.argsort(order)[case.truth], len(sizes))
+    rows = [rng.permutation(np.flatnonzero(truth == c))[:n] for c, n in enumerate([*sizes, others])]
+    rows = np.sort(np.concatenate(rows))
+    kept = [specs[c] for c in order[: len(sizes)]] + [ClassSpec(label="other")] * (others > 0)
+    evidence = models.renamed(case.evidence.take(rows), ClassList(classes=tuple(kept)), truth[rows])
+    return Case(evidence, truth[rows])
+
+
+def _row(kind: str, source: str, o: Outcome) -> dict[str, object]:
+    found, wrong = np.sum(o.flagged & o.wrong), o.wrong.sum()
+    return {
+        "Trap": kind,
+        "From": source,
+        "Rows": len(o.wrong),
+        **o.rate_cells(),
+        "Wrong, flagged": f"{found} of {wrong}" + missed("Clips" not in kind or 2 * found >= wrong),
+        "Right, flagged": np.sum(o.flagged & ~o.wrong),
+        **o.export_cell(),
+    }
+
+
+def _after_a_no(source: str, case: Case) -> dict[str, object]:
+    """A person rejects the label of each image of no class."""
+    rows = np.flatnonzero(case.truth == photos.NO_CLASS)
+    given = case.evidence.labels[rows]
+    answered = replace(case.evidence, answers=Annotations.answers(rows, given, False))
+    before, after = Outcome.scan(case), Outcome.scan(Case(answered, case.truth))
+    return {
+        "Strangers in": source,
+        "Marked as of no class": f"{before.findings.outlier[rows].sum()} of {len(rows)}",
+        "Moved to another class": np.sum(before.exported[rows] != given),
+        "Moved after a no": np.sum(after.exported[rows] != NO_LABEL),
+    }
+
+
+def _unlabelled(source: str, case: Case, seed: int) -> dict[str, object]:
+    """210 photos without labels, and 40 answers."""
+    case = case.take(np.sort(np.random.default_rng(seed).permutation(len(case.truth))[:210]))
+    case = case.labelled(np.full(210, NO_LABEL))
+    *_, last = simulate(case.evidence, case.truth, 40, 10)
+    estimate, wrong = (
+        estimate_errors(last.beliefs, last.answers),
+        last.beliefs.standing != case.truth,
+    )
+    exported = Outcome.fit(Case(last.evidence, case.truth)).exported
+    return {
+        "Unlabelled": source,
+        "Wrong suggestions": wrong.sum(),
+        "Of them above 0.99": np.sum(wrong & (last.beliefs.doubt < 0.01)),
+        "Stated": f"{estimate.errors} ({estimate.low} to {estimate.high})"
+        + missed(estimate.low <= wrong.sum() <= estimate.high),
+        "Export labels rightly": np.sum(exported == case.truth),
+        "Wrongly": np.sum((exported != case.truth) & (exported != NO_LABEL)),
+    }
