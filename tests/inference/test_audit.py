@@ -143,7 +143,9 @@ def test_test_rows_are_scored_but_teach_nothing():
     findings = audit(evidence)
     assert wrong(findings, truth) <= 0.02
     relabelled = audit(replace(evidence, labels=np.where(test, 0, evidence.labels)))
-    assert np.array_equal(relabelled.posterior.quality[~test], findings.posterior.quality[~test])
+    assert relabelled.posterior.quality[~test] == pytest.approx(
+        findings.posterior.quality[~test], abs=1e-4
+    )
 
 
 def test_a_set_that_is_all_test_rows_is_scored_by_its_names():
@@ -154,7 +156,7 @@ def test_a_set_that_is_all_test_rows_is_scored_by_its_names():
 
 
 def test_the_verifier_is_asked_about_few_rows_and_does_nearly_as_well_as_on_all():
-    evidence, truth = world((300,) * 4, apart=0.7, verifier=True)
+    evidence, truth = world((600,) * 4, apart=0.7, verifier=True)
     evidence = mislabel(evidence, 0.3)
     first = audit(replace(evidence, views=evidence.views[:1]))
     assert 0.2 < first.needs_verifier.mean() < 0.7

@@ -104,6 +104,8 @@ class Evidence:
     answers: Annotations = field(default_factory=Annotations)
     groups: NDArray[np.uint64] | None = None
     """If the user has grouped the rows: a number that a group's rows share, or 0 for none."""
+    novelty: NDArray[np.float32] | None = None
+    """The log-odds that each image is of no class, as far as it shows by itself."""
 
     @property
     def annotations(self) -> Annotations:
@@ -125,6 +127,7 @@ class Evidence:
             views=tuple(view.take(rows) for view in self.views),
             answers=self.answers.take(rows),
             groups=None if self.groups is None else self.groups[rows],
+            novelty=None if self.novelty is None else self.novelty[rows],
         )
 
 

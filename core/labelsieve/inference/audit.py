@@ -25,7 +25,7 @@ from labelsieve.inference.conclusion import Conclusion
 from labelsieve.inference.groups import find_groups
 from labelsieve.inference.hyperparameters import DEFAULTS, Hyperparameters
 from labelsieve.inference.model import LabelModel
-from labelsieve.inference.novelty import Novelty
+from labelsieve.inference.novelty import Novelty, with_prior
 from labelsieve.inference.profile import Profile
 from labelsieve.inference.witnesses import Witnesses, verifier_sample
 
@@ -113,11 +113,14 @@ def _conclude(
 ) -> tuple[Profile, Conclusion, Floats]:
     """The profile, each row's probabilities before any answer, and its log-odds of no class."""
     likely, labels = model.likely, evidence.labels
-    mass = likely.posterior()[:, :-1]
-    believed = likely.rows.at(mass.argmax(axis=1))
-    # Only images whose labels are borne out say what is usual, so like strangers cannot.
-    members = mass.max(axis=1) * ((believed == labels) | (labels < 0)) * (witnesses.weights > 0)
-    usual, novelty = Novelty.fit(evidence.views, believed, members, witnesses.groups)
+    mass, confirmed = likely.posterior(), evidence.verdicts.confirmed
+    believed = likely.rows.at(mass[:, :-1].argmax(axis=1))
+    # An image says what is usual only for the class that it was given, so like strangers cannot.
+    classes = np.select([confirmed >= 0, labels >= 0], [confirmed, labels], believed)
+    members = (mass * (likely.rows.classes == classes[:, None])).sum(axis=1)
+    members *= witnesses.weights > 0
+    usual, novelty = Novelty.fit(evidence.views, classes, members, witnesses.groups)
+    novelty = with_prior(novelty, evidence.novelty)
 
     maps = {
         view.model: np.zeros((view.embeddings.shape[1] + 1, likely.rows.count))

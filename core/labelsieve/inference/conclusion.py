@@ -60,10 +60,10 @@ class Conclusion:
     def answered(self, verdicts: Verdicts, novelty: Floats, error: float) -> Self:
         """With each row's own answers, of which a share `error` is taken to be wrong.
 
-        A label that was rejected no longer speaks for its image being of some class.
+        A rejected label makes no class likelier: that is one of the few ways to be wrong.
         """
         rejected = (self.given & ~self.rows.allowed).any(axis=1)
-        none = np.where(rejected, np.maximum(self.none, expit(novelty)), self.none)
+        none = np.where(rejected, np.maximum(self.none, expit(novelty + 3)), self.none)
         none = np.select([verdicts.classless, verdicts.confirmed >= 0], [1, 0], none)
         return replace(
             self, mass=normalise(self.mass * self.rows.answers(error) + 1e-99), none=none
@@ -82,7 +82,9 @@ class Conclusion:
         candidates = np.take_along_axis(classes, order, 1).astype(np.int32)
         mass = np.take_along_axis(mass, order, 1)
         cautious = np.take_along_axis(np.broadcast_to(cautious, self.mass.shape), order, 1)
-        quality = np.where(self.labels >= 0, 1 - np.minimum(self.wrong, 1), np.nan)
+        quality = np.where(
+            self.labels >= 0, (1 - self.none) * (self.mass * self.given).sum(axis=1), np.nan
+        )
 
         settled = classless | (self.rows.allowed.sum(axis=1) == 1)
         doubted = undecided[candidates[:, 0]] & ~settled

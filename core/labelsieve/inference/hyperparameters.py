@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class Hyperparameters:
     """No user sets these. The benchmarks vary them, to choose them and to take parts out."""
 
-    ridge: float = 4.0
+    ridge: float = 6.0
     """λ: the penalty of the classifier on embeddings, whose mean squared length is 1."""
-    equalising: float = 0.8
+    equalising: float = 0.85
     """κ: how far each class's scores are scaled to one spread, from 0 to 1."""
     rounds: int = 5
     """The most rounds of expectation-maximisation."""
@@ -19,13 +19,13 @@ class Hyperparameters:
     """The clearest images of each class, on which a classifier hardly errs."""
     allowance: float = 1.0
     """a: what it does get wrong there, as a multiple of its squared error on the other images."""
-    slope: float = 2.8
+    slope: float = 3.3
     """η: how much a person's log-odds of a mistake rise from the clearest image to the least."""
     look_share: float = 0.5
     """γ: the share of a person's mistakes that go to a class that the image looks like."""
-    sharpening: float = 1.8
+    sharpening: float = 2.0
     """σ: how much surer than a person's labels show the sources are, less 1."""
-    names_discount: float = 0.6
+    names_discount: float = 0.7
     """δ: the share of the names' weight that they earn by misreading images as a person does."""
     names_vote: float = 0.7
     """ν: the log-odds of a class's name for each standard deviation of the names' scores."""

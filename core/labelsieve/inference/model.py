@@ -142,6 +142,7 @@ class LabelModel:
             return 0, 0
         kinds = estimate.labeller.kinds(rows, rows.common(estimate.weights), estimate.own)
         share = perception(found, kinds, hyper.slope)
+        share *= -np.expm1(-found.mistakes(hyper.allowance) / 4)  # One or two may be the sources'.
         return share, share * found.explained(share * hyper.slope, hyper.allowance)
 
     def _anchor(self, estimate: Estimate, weights: Floats, share: float) -> Estimate:

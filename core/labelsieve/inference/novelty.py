@@ -87,6 +87,12 @@ class Novelty:
         return cls(sums, tensors["witnesses"], tensors["line"])
 
 
+def with_prior(log_odds: Floats, prior: Floats | None) -> Floats:
+    """A `prior` from the image alone counts too, unless such images are usual in this data set."""
+    unusual = log_odds > SLOPE * (1 - EVEN_ODDS)
+    return log_odds if prior is None else np.where(unusual, np.maximum(log_odds, prior), log_odds)
+
+
 def _sums(embeddings: Floats, members: csr_array, rows: Indices) -> Floats:
     """The share of these rows in `Novelty.sums`."""
     sums = np.zeros((members.shape[1], embeddings.shape[1]), np.float32)

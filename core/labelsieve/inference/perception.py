@@ -72,14 +72,18 @@ class Disagreement:
         clear = (self.clear * (count - 2) + 1) / count
         return max(self.overall - self.clear, 2 * np.sqrt(clear * (1 - clear) / count))
 
+    def mistakes(self, allowance: float) -> float:
+        """The labeller's mistakes on the clearest images: all but the classifier's own.
+
+        Four more images, at half the overall rate, steady the count of a small set.
+        """
+        count, own = self.clear_weights.sum(), allowance * max(self.overall - self.clear, 0) ** 2
+        return max(count * (self.clear - own) + 4 * self.overall / 2, 0) + 0.05
+
     def log_odds(self, slope: float, allowance: float) -> float:
-        """Of a mistake on the clearest image, once the classifier's own have been allowed for."""
-        rate = max(self.clear - allowance * max(self.overall - self.clear, 0) ** 2, 0)
-        count, usual = (
-            self.clear_weights.sum(),
-            np.average(self.unclarity, None, self.clear_weights),
-        )
-        return float(logit((rate * count + 0.15) / (count + 1)) - slope * usual)
+        """Of a mistake on the clearest image of all."""
+        rate = self.mistakes(allowance) / (self.clear_weights.sum() + 4)
+        return float(logit(rate) - slope * np.average(self.unclarity, None, self.clear_weights))
 
     def explained(self, slope: float, allowance: float) -> float:
         """The share of the disagreement, 0 to 1, that such a labeller would account for."""

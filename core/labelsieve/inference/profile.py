@@ -15,7 +15,7 @@ from labelsieve.inference.arrays import Floats, Indices, Mask
 from labelsieve.inference.calibration import Calibration
 from labelsieve.inference.conclusion import Conclusion
 from labelsieve.inference.labeller import Counts, Labeller
-from labelsieve.inference.novelty import Novelty
+from labelsieve.inference.novelty import Novelty, with_prior
 from labelsieve.inference.shortlist import Shortlist, stacked
 
 _NUMBERS = "log_odds", "habit", "answer_error", "slope", "look_share"
@@ -57,11 +57,11 @@ class Profile:
     def score(
         self, labels: Indices, views: Sequence[ModelView], novelty: Floats | None = None
     ) -> Posterior:
-        """Score each row on its own. `novelty` serves if the profile cannot tell it."""
+        """Score each row on its own. `novelty` is the log-odds of no class by the image alone."""
         if self.novelty and self.novelty.sums.keys() <= {
             view.model.name for view in views if len(view.rows) == len(labels)
         }:
-            novelty = self.novelty.log_odds(views)
+            novelty = with_prior(self.novelty.log_odds(views), novelty)
         novelty = np.full(len(labels), -np.inf) if novelty is None else novelty
         conclusion = self.conclude(labels, views, Annotations(), novelty)
         return conclusion.calibrated(self.calibration).posterior(self.undecided, self.blind)

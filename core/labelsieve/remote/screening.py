@@ -74,7 +74,7 @@ class RemoteScreening:
     ) -> Posterior:
         """Score each row on its own, against a profile or else the views' class embeddings.
 
-        `novelty` is each image's log-odds of being of no class, for a basis that cannot tell.
+        `novelty` is each image's log-odds of being of no class, as far as it shows by itself.
         """
         request = pb.ScoreRequest(
             labels=pack(labels.astype(np.int32)),
@@ -129,7 +129,7 @@ class RemoteScreening:
 
 def _audit_requests(header: pb.AuditHeader, evidence: Evidence) -> Iterator[pb.AuditRequest]:
     yield pb.AuditRequest(header=header)
-    row_bytes = 24 + sum(2 * view.prompts.macro.shape[1] for view in evidence.views)
+    row_bytes = 28 + sum(2 * view.prompts.macro.shape[1] for view in evidence.views)
     for rows in row_slices(len(evidence.labels), row_bytes):
         yield pb.AuditRequest(
             rows=pb.AuditRows(
@@ -138,5 +138,6 @@ def _audit_requests(header: pb.AuditHeader, evidence: Evidence) -> Iterator[pb.A
                 keys=pack(evidence.keys[rows].astype(np.uint64)),
                 views=pack_views(evidence.views, rows),
                 groups=None if evidence.groups is None else pack(evidence.groups[rows]),
+                novelty=None if evidence.novelty is None else pack(evidence.novelty[rows]),
             )
         )

@@ -127,6 +127,7 @@ class AuditRows(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     VIEWS_FIELD_NUMBER: _builtins.int
     GROUPS_FIELD_NUMBER: _builtins.int
+    NOVELTY_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def labels(self) -> _common_pb2.Tensor:
         """int32 [rows]: class indices, or -1 for no label."""
@@ -149,6 +150,12 @@ class AuditRows(_message.Message):
         the fit together. Copies and frames of a clip are found without this.
         """
 
+    @_builtins.property
+    def novelty(self) -> _common_pb2.Tensor:
+        """float32 [rows], optional: the log-odds that each image is of no class, as far as it shows by
+        itself, as a blank frame does. They count unless such images are usual in the data set.
+        """
+
     def __init__(
         self,
         *,
@@ -157,10 +164,11 @@ class AuditRows(_message.Message):
         keys: _common_pb2.Tensor | None = ...,
         views: _abc.Iterable[Global___RowEmbeddings] | None = ...,
         groups: _common_pb2.Tensor | None = ...,
+        novelty: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "keys", b"keys", "labels", b"labels", "splits", b"splits"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "keys", b"keys", "labels", b"labels", "novelty", b"novelty", "splits", b"splits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "keys", b"keys", "labels", b"labels", "splits", b"splits", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "keys", b"keys", "labels", b"labels", "novelty", b"novelty", "splits", b"splits", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -383,9 +391,7 @@ class ScoreRequest(_message.Message):
 
     @_builtins.property
     def novelty(self) -> _common_pb2.Tensor:
-        """float32 [rows], optional: the log-odds that each image is of no class. A profile that can tell
-        this itself does so.
-        """
+        """float32 [rows], optional: as in `AuditRows`."""
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """Reads Screening's requests into arrays, and refuses those that make no sense."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 from labelsieve.remote.screening_messages import unpack_indices, unpack_labels, unpack_views
-from labelsieve.rpc.messages import from_message, pack, unpack, unpack_classes
+from labelsieve.rpc.messages import from_message, unpack, unpack_classes
 from labelsieve.v1 import embedding_pb2, screening_pb2
 
 LARGEST_LOGIT = 1e6
@@ -44,7 +45,7 @@ def read_evidence(
     classes.check()
     if len(classes) != len(models[0].macro):
         raise InputError(f"there are {len(classes)} classes and {len(models[0].macro)} embeddings")
-    labels, splits, keys, groups, total = [], [], [], [], 0
+    labels, splits, keys, groups, novelty, total = [], [], [], [], [], 0
     # Growing one buffer a model keeps a single copy of the embeddings.
     seen, embeddings = [bytearray() for _ in models], [bytearray() for _ in models]
     for request in requests:
@@ -57,8 +58,8 @@ def read_evidence(
         if splits[-1].max(initial=0) > max(Split):
             raise InputError(f"splits holds {splits[-1].max()}, which is no Split")
         keys.append(unpack(request.rows.keys, np.uint64, (rows,), "keys"))
-        grouped = request.rows.groups if request.rows.HasField("groups") else pack(0 * keys[-1])
-        groups.append(unpack(grouped, np.uint64, (rows,), "groups"))
+        groups.append(_optional(request.rows, "groups", np.zeros(rows, np.uint64)))
+        novelty.append(_optional(request.rows, "novelty", np.full(rows, -99, np.float32)))
         for index, view in enumerate(unpack_views(request.rows.views, models, rows)):
             seen[index] += (view.rows + total).tobytes()
             embeddings[index] += view.embeddings.tobytes()
@@ -82,6 +83,7 @@ def read_evidence(
         views,
         answers,
         np.concatenate(groups),
+        np.concatenate(novelty),
     )
 
 
@@ -109,6 +111,12 @@ def read_partition(
         raise InputError("there are no rows to screen")
     macro, micro, labels, history = map(np.concatenate, zip(*parts, strict=True))
     return macro, micro, labels, history
+
+
+def _optional(message: Any, name: str, default: NDArray) -> NDArray:
+    if not message.HasField(name):
+        return default
+    return unpack(getattr(message, name), default.dtype.type, default.shape, name)
 
 
 def _read_answers(header: screening_pb2.AuditHeader, rows: int, classes: int) -> Annotations:
