@@ -32,7 +32,7 @@ CMD ["--help"]
 
 FROM runtime AS offline
 ARG MODEL=ViT-B-32-quickgelu:openai
-ARG VERIFIER=siglip2
+ARG VERIFIER=siglip2,dinov2
 ENV HF_HOME=/opt/models \
     LABELSIEVE_MODEL=$MODEL \
     LABELSIEVE_VERIFIER=$VERIFIER

@@ -57,16 +57,18 @@ tiny_blip = _model_fixture("tiny_blip")
 
 
 @pytest.fixture(scope="session")
-def tiny_env(home, tiny_clip, tiny_siglip):
+def tiny_env(home, tiny_clip, tiny_siglip, tiny_dino):
     """The environment in which a command uses the tiny models."""
-    return {"LABELSIEVE_MODEL": tiny_clip, "LABELSIEVE_VERIFIER": tiny_siglip}
+    return {"LABELSIEVE_MODEL": tiny_clip, "LABELSIEVE_VERIFIER": f"{tiny_siglip},{tiny_dino}"}
 
 
 @pytest.fixture(scope="session")
-def tiny_settings(home, tiny_clip, tiny_siglip, tmp_path_factory):
+def tiny_settings(tiny_env, tmp_path_factory):
     """Settings with the tiny models, whose trainer may read every test's files."""
     return Settings(
-        model=tiny_clip, verifier=tiny_siglip, data_roots=[str(tmp_path_factory.getbasetemp())]
+        model=tiny_env["LABELSIEVE_MODEL"],
+        verifier=tiny_env["LABELSIEVE_VERIFIER"],
+        data_roots=[str(tmp_path_factory.getbasetemp())],
     )
 
 

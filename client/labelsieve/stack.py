@@ -1,5 +1,6 @@
 """Puts services together into a server: a standing one, or a private one inside a command."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -60,6 +61,16 @@ def assemble(settings: Settings, roles: Sequence[Role]) -> Iterator[tuple[Server
             server = Server(services, settings)
             server.listen_privately(socket)
             yield server, inner
+
+
+def limit_threads() -> None:
+    """Size the pools of BLAS and OpenMP from a container's quota, not from the node's cores."""
+    import joblib
+    import threadpoolctl
+
+    if "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = str(joblib.cpu_count())
+        threadpoolctl.threadpool_limits(joblib.cpu_count())
 
 
 def _servicer(role: Role, settings: Settings) -> Service:

@@ -26,7 +26,7 @@ class Settings(BaseSettings):
 
     # Models
     model: str = "ViT-B-32-quickgelu:openai"
-    verifier: str = "siglip2"
+    verifier: str = "siglip2,dinov2"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     engine: str = "auto"
 

@@ -41,7 +41,7 @@ def site_settings():
     """What an operator sets to use that hub's models. One thread stands in for a CPU limit."""
     return {
         "LABELSIEVE_MODEL": "hf-hub:tiny/clip",
-        "LABELSIEVE_VERIFIER": "hf-hub:tiny/siglip",
+        "LABELSIEVE_VERIFIER": "hf-hub:tiny/siglip,hf-hub:tiny/dinov2",
         "OMP_NUM_THREADS": "1",
     }
 

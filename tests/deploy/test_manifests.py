@@ -81,7 +81,7 @@ def test_all_components_apply_together(cluster, tmp_path):
     components = ("trainer", "gpu", "workbench", "blip", "offline", "autoscaling", "one-node")
     objects = build(site(tmp_path, "gpu", *components))
     settings, templates = settings_of(objects), pod_templates(objects)
-    assert (settings["LABELSIEVE_VERIFIER"], settings["HF_HUB_OFFLINE"]) == ("blip", "1")
+    assert (settings["LABELSIEVE_VERIFIER"], settings["HF_HUB_OFFLINE"]) == ("blip,dinov2", "1")
     assert "labelsieve-trainer." in settings["LABELSIEVE_TRAINER_ADDRESS"]
     assert gpus(templates["trainer"]) == 1
     assert "https" not in of_kind(objects, "NetworkPolicy")

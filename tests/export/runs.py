@@ -42,9 +42,12 @@ def write_run(folder, data, noisy=None, answers=()):
         segment=np.where(is_noisy, Segment.NOISY, Segment.CLEAN).astype(np.uint8),
         candidates=np.array(best, np.int32)[:, None],
         probabilities=np.where(is_noisy, 0.95, 0.5).astype(np.float32)[:, None],
+        assured=np.where(is_noisy, 0.95, 0.5).astype(np.float32),
     )
     none = np.zeros(len(rows), np.bool_)
-    findings = Findings(posterior, posterior.segment, none, none - 1, none, Overview())
+    findings = Findings(
+        posterior, posterior.segment, none, none - 1, none, Overview(noise_range=[0, 1])
+    )
     row_keys = np.array([keys[name] for name in ids], np.uint64)
     claim(folder)
     given = [Answer(key_text(keys[name]), name, label, said) for name, label, said in answers]

@@ -12,13 +12,19 @@ from labelsieve.inference.decisions import decide
 NONE, CLEAN, AMBIGUOUS, NOISY = Segment
 
 
-def outcome(segment, *, label=0, sure=0.95, split=Split.TRAIN, yes=(), no=(), **options):
+def outcome(
+    segment, *, label=0, sure=0.95, assured=None, split=Split.TRAIN, yes=(), no=(), **options
+):
     """What becomes of one row, for which the model suggests class 1 and then class 2."""
     asked = np.array([*no, *yes], np.int32)
     answers = Annotations.answers(np.zeros_like(asked), asked, np.isin(asked, yes))
     row = np.array([label], np.int32), np.array([split], np.uint8), np.zeros(1, np.uint64)
     posterior = Posterior(
-        np.zeros(1), np.array([segment]), np.array([[1, 2]]), np.array([[sure, 0.99 - sure]])
+        np.zeros(1),
+        np.array([segment]),
+        np.array([[1, 2]]),
+        np.array([[sure, 0.99 - sure]]) * (sure > 0),
+        np.array([sure if assured is None else assured]),
     )
     classes = ClassList(classes=tuple(ClassSpec(label=label) for label in "abcd"))
     made = decide(Evidence(classes, *row, (), answers), posterior, **options)
@@ -47,8 +53,22 @@ def test_a_no_removes_the_label_without_accepting_the_suggestion():
 
 
 def test_the_model_never_gives_a_rejected_label():
-    assert outcome(NOISY, no=[1], sure=0.6) == (2, "model")
-    assert outcome(NOISY, no=[1, 2]) == (0, "")
+    assert outcome(NOISY, no=[1]) == (0, "")
+    assert outcome(NOISY, no=[1], sure=0.6, min_confidence=0) == (2, "model")
+    assert outcome(NOISY, no=[1, 2], min_confidence=0) == (0, "")
+
+
+def test_confidence_alone_changes_a_label_only_if_asked():
+    assert outcome(NOISY, assured=0.89) == (0, "")
+    assert outcome(NOISY, assured=0.9) == (1, "model")
+    assert outcome(NOISY, assured=0, min_confidence=0.9) == (1, "model")
+
+
+@pytest.mark.parametrize("bar", [None, 0])
+def test_an_image_of_no_class_gets_no_label_from_the_model(bar):
+    assert outcome(NOISY, sure=0, min_confidence=bar) == (0, "")
+    assert outcome(NOISY, sure=0, no=[0], min_confidence=bar) == (NO_LABEL, "person")
+    assert outcome(NONE, sure=0, label=NO_LABEL, min_confidence=bar) == (NO_LABEL, "")
 
 
 def test_a_missing_label_is_filled_only_when_the_model_is_sure():

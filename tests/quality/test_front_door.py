@@ -46,6 +46,8 @@ def test_an_audit_gives_a_scan_s_scores_in_input_order(audit, tiny_server):
     assert [score.suggested for score in scores] == TRUTH
     assert junk.error and junk.quality is None
     assert audit.overview.noise_rate == pytest.approx(0.1, abs=0.02)
+    low, high = audit.overview.noise_range
+    assert low <= audit.overview.noise_rate <= high
     scanned = scan(IMAGES, LABELS, server=tiny_server).scores.sort_by("row")["quality"]
     assert [score.quality for score in scores] == pytest.approx(scanned.to_pylist(), abs=0.01)
 

@@ -30,7 +30,8 @@ def beliefs_of(table, labels=None, verdicts=None, *, keys=None, kept=5):
     quality = np.where(labels < 0, np.nan, table[np.arange(rows), labels]).astype(np.float32)
     segment = np.where(labels < 0, 0, Segment.NOISY - np.digitize(quality, [0.1, 0.9]))
     best = np.argsort(-table, axis=1)[:, :kept].astype(np.int32)
-    posterior = Posterior(quality, segment, best, np.take_along_axis(table, best, axis=1))
+    probabilities = np.take_along_axis(table, best, axis=1)
+    posterior = Posterior(quality, segment, best, probabilities, probabilities[:, 0])
     nothing = np.zeros(rows, np.bool_)
     classes = ClassList(classes=tuple(ClassSpec(label=str(c)) for c in range(count)))
     return standing_of(
@@ -51,6 +52,22 @@ def test_the_gain_is_the_error_that_the_answer_is_expected_to_remove():
     left = (1 - before.probabilities[:, 0]) * after_no.doubt
     assert expected_gain(before) == pytest.approx(before.doubt - left, abs=1e-6)
     assert [(q.row, q.label) for q in choose(before, 3, asked=0)] == [(1, 0), (0, 0), (2, 0)]
+
+
+def test_an_image_of_no_class_is_asked_about_its_given_label_alone():
+    table, labels = [[0, 0, 0], [0, 0, 0], [0.6, 0.3, 0.1]], [0, NO_LABEL, 0]
+
+    def asked(beliefs):
+        return [(q.row, q.label) for q in choose(beliefs, 3, asked=0)]
+
+    before = beliefs_of(table, labels)
+    assert asked(before) == [(0, 0), (2, 0)]
+    assert before.doubt.tolist() == pytest.approx([1, 0, 0.4])
+    after_no = beliefs_of(table, labels, {0: {0: "no"}})
+    assert asked(after_no) == [(2, 0)] and not choose_in_class(after_no, 1, 3)
+    assert (after_no.standing[0], after_no.doubt[0]) == (NO_LABEL, 0)
+    typed = beliefs_of(table, labels, {0: {2: "yes"}, 1: {1: "yes"}})
+    assert typed.standing.tolist() == [2, 1, 0]
 
 
 def test_a_no_moves_to_the_next_candidate_without_accepting_it():

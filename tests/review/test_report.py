@@ -2,12 +2,13 @@ import dataclasses
 import shutil
 
 import numpy as np
+import pytest
 
 from labelsieve.artifacts.scores import score_table
 from labelsieve.artifacts.summary import summarize
 from labelsieve.client.runs import publish
 from labelsieve.domain.classes import ClassList, ClassSpec
-from labelsieve.pages import percent
+from labelsieve.pages import about, bounds, percent
 from labelsieve.pipeline.run_images import RunImages
 from labelsieve.report import write_report
 from labelsieve.report.content import choose
@@ -27,6 +28,7 @@ def test_the_report_stands_alone_and_shows_every_kind_of_finding(scanned, tmp_pa
 
     tab = tabs(mailed.as_uri())
     assert percent(summary.noise_rate) in tab.inner_text("h1")
+    assert tab.inner_text(".range") == bounds(summary.noise_range) != ""
     cards = [card.split() for card in tab.locator("#worst figcaption").all_inner_texts()]
     wrong = {name: true for name, true in scanned.truth.items() if not name.startswith(true)}
     assert {card[-1]: card[2] for card in cards} == wrong | {"blue/copy.png": "red"}
@@ -109,6 +111,32 @@ def test_the_size_does_not_follow_the_rows(scanned, tmp_path):
 def test_shares_are_not_rounded_to_none_or_all():
     shares = [0, 0.0004, 0.034, 0.42, 0.996, 1]
     assert [percent(share) for share in shares] == ["0%", "<0.1%", "3.4%", "42%", ">99%", "100%"]
+
+
+@pytest.mark.parametrize(
+    ("rate", "ends", "words"),
+    [
+        (0.123, [0.081, 0.19], "About 12% The true share is likely between 8.1% and 19%."),
+        (0.0004, [0, 0.021], "Under 0.1% The true share is likely at most 2.1%."),
+        (0.1, [0.1, 0.102], "About 10% The true share is likely at most 10%."),
+        (0.4, [0.01, 0.99], "The scan cannot tell how many "),
+        (0, [0, 0.0002], "Under 0.1% "),
+    ],
+)
+def test_an_estimate_is_never_none(rate, ends, words):
+    assert f"{about(rate, ends)} {bounds(ends)}" == words
+
+
+def test_a_clean_set_still_shows_its_most_doubtful_labels(tmp_path):
+    for colour in COLOURS:
+        (tmp_path / "data" / colour).mkdir(parents=True)
+        for number in range(20):
+            (tmp_path / f"data/{colour}/{number}.png").write_bytes(picture(colour, number))
+    run = scan_colours(tmp_path / "data", tmp_path / "run")
+    scores = score_table(run)
+    content = choose(scores, summarize(run, scores))
+    assert (content.worst, content.doubtful) == ([], scores.slice(0, 24).to_pylist())
+    assert (tmp_path / "run/report.html").read_text(encoding="utf-8").count("<img") >= 24
 
 
 def test_images_are_found_by_id_after_the_source_has_changed(scanned):

@@ -47,6 +47,8 @@ def test_the_wrong_labels_come_first_with_the_right_suggestion(data, truth, tiny
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert (summary["rows"], summary["flagged"]) == (90, 9)
     assert summary["noise_rate"] == pytest.approx(0.1, abs=0.02)
+    low, high = summary["noise_range"]
+    assert low <= summary["noise_rate"] <= high and low <= 0.1 <= high
 
 
 def test_a_run_folder_reads_back_whole(data, truth, tiny_server, tmp_path):
@@ -80,7 +82,7 @@ def test_nothing_is_embedded_twice(data, truth, tiny_server, tmp_path, monkeypat
     monkeypatch.setenv("LABELSIEVE_CACHE", str(tmp_path / "cache"))
     first = scan(data, server=tiny_server)
     again = scan(data, server=tiny_server)
-    assert first.summary.embedded == 90 + first.summary.verified
+    assert first.summary.embedded == 2 * 90 + first.summary.verified
     assert again.summary.embedded == 0
     assert again.scores.equals(first.scores)
 
@@ -138,7 +140,7 @@ def test_a_new_scan_keeps_answers_and_names_those_that_no_longer_count(
     labelsieve("answer", run, sheet, "--server", tiny_server)
     (data / "red").rename(data / "crimson")
     result = scan(data, out=run, server=tiny_server)
-    assert by_id(result.scores)["green/00031.png"]["quality"] == 0
+    assert by_id(result.scores)["green/00031.png"]["quality"] == pytest.approx(0)
     assert any("not counted, as their class ('red')" in note for note in result.summary.notes)
 
 

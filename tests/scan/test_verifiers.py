@@ -1,13 +1,65 @@
 """Which models a scan and `ScoreLabels` use, and on which rows."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
-from labelsieve.client import scan
+from labelsieve.artifacts.run import load_run
+from labelsieve.client import Client, scan
 from labelsieve.errors import NotServedError, PreconditionError
+from labelsieve.remote.models import RemoteModel
+from labelsieve.remote.screening import RemoteScreening
 from labelsieve.similarity.servicer import SimilarityServicer
-from tests.support.pictures import labelled_pictures
+from tests.support.pictures import labelled_pictures, picture
 
-IMAGES, LABELS, _ = map(list, zip(*labelled_pictures(), strict=True))
+IMAGES, LABELS, TRUTH = map(list, zip(*labelled_pictures(), strict=True))
+
+
+def test_only_the_verifiers_that_read_text_wait_for_the_doubtful_rows(
+    tiny_server, tiny_clip, tiny_siglip, tiny_dino, tmp_path, monkeypatch
+):
+    audits, audit = [], RemoteScreening.audit
+
+    def doubting_every_third(self, evidence, **options):
+        audits.append([(view.model.name, len(view.rows)) for view in evidence.views])
+        return replace(audit(self, evidence, **options), needs_verifier=np.arange(90) % 3 == 0)
+
+    monkeypatch.setattr(RemoteScreening, "audit", doubting_every_third)
+    summary = scan(IMAGES, LABELS, out=tmp_path, server=tiny_server).summary
+    assert audits == [
+        [(tiny_clip, 90), (tiny_dino, 90)],
+        [(tiny_clip, 90), (tiny_siglip, 30), (tiny_dino, 90)],
+    ]
+    assert (summary.verified, summary.flagged) == (30, 9)
+    assert [len(view.prompts.macro) for view in load_run(tmp_path).evidence.views] == [3, 3, 0]
+
+
+def test_naming_verifiers_picks_among_those_served(tiny_server, tiny_clip, tiny_dino):
+    summary = scan(IMAGES, LABELS, server=tiny_server, verifier=tiny_dino).summary
+    assert (summary.models, summary.verified, summary.flagged) == ([tiny_clip, tiny_dino], 0, 9)
+    with pytest.raises(PreconditionError, match=r"not .*blip-itm"):
+        scan(IMAGES, LABELS, server=tiny_server, verifier=f"{tiny_dino},blip")
+
+
+def test_a_basis_uses_the_models_that_it_needs(
+    tiny_server, tiny_clip, tiny_siglip, tiny_dino, monkeypatch
+):
+    scan(IMAGES, LABELS, server=tiny_server, verifier=tiny_dino, save_profile="with-dino")
+    used, embed = set(), RemoteModel.embed_images
+
+    def watching(self, *arguments, **options):
+        used.add(self.model.name)
+        return embed(self, *arguments, **options)
+
+    monkeypatch.setattr(RemoteModel, "embed_images", watching)
+    with Client(tiny_server) as client:
+        (score,) = client.score_labels([picture("blue", 900)], ["red"], profile="with-dino")
+        assert (score.suggested, used) == ("blue", {tiny_clip, tiny_dino})
+        used.clear()
+        with pytest.warns(UserWarning, match="class names alone"):
+            client.score_labels(IMAGES[:1], ["red"], classes=["red", "blue"])
+        assert used == {tiny_clip, tiny_siglip}
 
 
 def test_a_server_that_cannot_list_its_models_is_too_old(serve, tiny_settings, monkeypatch):

@@ -1,6 +1,7 @@
 """`labelsieve export`."""
 
 import math
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -30,8 +31,8 @@ def export(
             metavar="P",
             min=0,
             max=1,
-            help="How sure the model must be of a new label. Default: 0 to replace a noisy one, "
-            "0.9 to fill a missing one.",
+            help="Let the model give any label that it is this sure of. Default: it changes or "
+            "fills a label only on strong evidence.",
         ),
     ] = None,
     answers_only: Annotated[
@@ -71,7 +72,12 @@ def export(
     if done.still_flagged:
         lines.append(
             f"{done.still_flagged:,} flagged labels stay as they were until a person answers: "
-            f"labelsieve review {run}"
+            f"labelsieve review {shlex.quote(str(run))}"
+        )
+    if done.still_flagged and min_confidence is None and not answers_only:
+        lines.append(
+            "The model changes a label only on strong evidence. To take more of its suggestions, "
+            "and some wrong ones, add --min-confidence 0.9."
         )
     for line in [*lines, *(f"Note: {note}" for note in done.notes)]:
         console.out.print(printable(line))

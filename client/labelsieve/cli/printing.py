@@ -12,6 +12,7 @@ from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.items import Split
+from labelsieve.pages import about, bounds, percent
 
 _CLASSES_SHOWN = 200
 
@@ -23,12 +24,12 @@ def print_summary(summary: Summary) -> None:
         f"Scored {summary.scored:,} of {summary.rows:,} rows ({summary.embedded:,} new embeddings)."
     )
     if labelled:
-        out.print(f"About {summary.noise_rate:.1%} of the labels are wrong.", style="bold", end=" ")
+        print_noise(summary.noise_rate, summary.noise_range, "labels")
         _line(
             f"{summary.flagged:,} are flagged, and {summary.segments['ambiguous']:,} are ambiguous."
         )
     worst = [entry for entry in summary.classes if entry.flagged][:5]
-    _list("Worst classes", (f"{entry.label} {entry.noise_rate:.0%}" for entry in worst))
+    _list("Worst classes", (f"{entry.label} {percent(entry.noise_rate)}" for entry in worst))
     pairs = summary.confused_pairs
     _list(
         "Most mixed up", (f"{p.label} should be {p.suggested} ({p.rows:,.0f})" for p in pairs[:3])
@@ -36,17 +37,23 @@ def print_summary(summary: Summary) -> None:
     same = {tuple(sorted((pair.label, pair.suggested))) for pair in pairs if pair.same_class}
     _list("May be one class", (" and ".join(pair) for pair in sorted(same)[:5]))
     counts = {
-        "rows with no label, given a suggestion": summary.unlabelled,
+        "rows with no label": summary.unlabelled,
         "rows that could not be read (see the `error` column)": summary.errors,
         "duplicate or near-duplicate rows": duplicates.rows,
         "  with conflicting labels": duplicates.conflicting_rows,
         "  across splits": duplicates.rows_across_splits,
-        "images that seem to belong to no class": summary.outliers,
+        "images that seem to belong to no class (see the `outlier` column)": summary.outliers,
     }
     for what, count in counts.items():
         if count:
             _line(f"{what[0].upper()}{what[1:]}: {count:,}")
     _notes(summary.notes)
+
+
+def print_noise(rate: float, noise_range: list[float], labels: str) -> None:
+    """The share of wrong labels, and its range."""
+    out.print(f"{about(rate, noise_range)} of the {labels} are wrong.", style="bold", end=" ")
+    _line(bounds(noise_range))
 
 
 def print_next_steps(run: Path) -> None:

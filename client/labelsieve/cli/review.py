@@ -90,6 +90,8 @@ def answer(
 def _print_state(run: "Run", folder: Path) -> None:
     from labelsieve.artifacts.answers import AnswerLog, dormant_notes, in_force
     from labelsieve.cli.console import out
+    from labelsieve.cli.printing import print_noise
+    from labelsieve.domain.annotations import NO_LABEL
     from labelsieve.review.estimate import estimate_errors
     from labelsieve.review.standing import standing_of
 
@@ -100,4 +102,7 @@ def _print_state(run: "Run", folder: Path) -> None:
         out.print(f"Note: {note}")
     left = estimate_errors(beliefs, answers)
     out.print(f"Wrong labels left: {left}, after the model's corrections", style="bold")
+    if (run.evidence.labels != NO_LABEL).any():
+        overview = run.findings.overview
+        print_noise(overview.noise_rate, overview.noise_range, "labels as scanned")
     out.print(f"Write the fixed set with: labelsieve export {shlex.quote(str(folder))} --to PATH")

@@ -38,13 +38,10 @@ def serve(
     """Run one service, or all of them, until stopped."""
     # Imports take seconds, and a container's first process ignores a signal without a handler.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    import joblib
-    import threadpoolctl
-
     from labelsieve.errors import InputError
     from labelsieve.rpc.logs import log_as_json
     from labelsieve.settings import load_settings
-    from labelsieve.stack import ALL_ROLES, assemble
+    from labelsieve.stack import ALL_ROLES, assemble, limit_threads
 
     settings = load_settings(
         host=host,
@@ -61,12 +58,9 @@ def serve(
     if service != "trainer":
         settings = settings.model_copy(update={"server": None})
     if service == "similarity" and settings.verifier == "none":
-        raise InputError("the similarity service needs a model: give --verifier siglip2 or blip")
+        raise InputError("the similarity service needs a model: give --verifier siglip2,dinov2")
     log_as_json()
-    # BLAS and OpenMP size their pools from the node's cores, not from a container's quota.
-    if "OMP_NUM_THREADS" not in os.environ:
-        os.environ["OMP_NUM_THREADS"] = str(joblib.cpu_count())
-        threadpoolctl.threadpool_limits(joblib.cpu_count())
+    limit_threads()
     with assemble(settings, ALL_ROLES if service == "all" else [service]) as (server, _):
         server.listen()
         server.run()

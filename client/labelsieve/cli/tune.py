@@ -202,20 +202,15 @@ def job(
     """Run one tuning job against running services, as a Kubernetes Job's Pod does."""
     # A container's first process ignores a signal that it does not handle, even while it imports.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
-    import joblib
-    import threadpoolctl
-
     from labelsieve.domain.job import JobState, parse_spec
     from labelsieve.remote.trainer import error_of
     from labelsieve.rpc.logs import log_as_json
     from labelsieve.settings import load_settings
+    from labelsieve.stack import limit_threads
     from labelsieve.trainer.jobs import pod
 
     log_as_json()
-    # torch and BLAS would size their pools from the node's cores, not from the Pod's quota.
-    threadpoolctl.threadpool_limits(
-        int(os.environ.setdefault("OMP_NUM_THREADS", str(joblib.cpu_count())))
-    )
+    limit_threads()
     report = termination_log.write_text if termination_log else len
     try:
         finished = pod.run(parse_spec(spec), folder, load_settings())
@@ -239,11 +234,12 @@ def _holds_predictions(file: Path) -> bool:
 
 def _print_result(job: "Job") -> None:
     from labelsieve.cli.console import out
+    from labelsieve.pages import about
 
     what = "labels" if job.spec.method == "srr" else "given or proposed labels"
     out.print(
-        f"Tuned on {job.rows:,} images. About {job.estimated_noise:.1%} of their {what} are wrong; "
-        f"{job.corrected_rows:,} were corrected."
+        f"Tuned on {job.rows:,} images. {about(job.estimated_noise)} of their {what} are "
+        f"wrong; {job.corrected_rows:,} were corrected."
     )
     if job.accuracy is not None:
         out.print(

@@ -187,7 +187,7 @@ def _scores(responses: Sequence[Any], errors: dict[int, str]) -> list[LabelScore
             flagged=score.flagged,
             segment=Segment(score.segment).name.lower() if score.segment else "",
             suggested=score.suggested,
-            confidence=None if score.error else score.confidence,
+            confidence=score.confidence if score.suggested else None,
             error=errors.get(row, score.error),
             duplicate_group=score.duplicate_group if score.HasField("duplicate_group") else None,
             outlier=score.outlier,

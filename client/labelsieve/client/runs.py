@@ -1,5 +1,6 @@
 """Keeps a run folder up to date: the stored form, and the files that people read."""
 
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from labelsieve.artifacts.summary import Summary, summarize
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.tables import write_csv
 from labelsieve.errors import PreconditionError
-from labelsieve.pipeline.rescore import refit
+from labelsieve.pipeline.rescore import is_fitted, refit
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.report import write_report
 from labelsieve.settings import Settings
@@ -26,10 +27,12 @@ def publish(
     """Replace the folder's results, all together, and return its scores and summary.
 
     The folder's answers stay as they are. A `rescored` run differs from the stored one only in
-    its answers and findings.
+    its answers and findings, so a read-only folder can do without it.
     """
     scores = score_table(run)
     summary = summarize(run, scores)
+    if rescored and not os.access(folder, os.W_OK):
+        return scores, summary
     with replacing(folder) as staging:
         if not rescored:
             write_evidence(run, staging)
@@ -47,9 +50,9 @@ def publish(
 
 
 def rescore(run: Run, folder: Path, settings: Settings) -> Run:
-    """Refit and publish a run that was loaded from `folder`, if its log has moved on."""
+    """Refit and publish a run that was loaded from `folder`, unless `is_fitted` to its log."""
     answers = read_answers(folder, run.evidence.keys, run.evidence.classes)
-    if run.evidence.answers == answers:
+    if is_fitted(run, answers):
         return run
     with connect(settings, ["screening"]) as connections:
         run = refit(run, answers, RemoteScreening(connections.to("screening")))
@@ -58,5 +61,5 @@ def rescore(run: Run, folder: Path, settings: Settings) -> Run:
 
 
 def up_to_date(folder: Path, settings: Settings) -> Run:
-    """The run in `folder`, rescored first if it has answers that its scores lack."""
+    """The run in `folder`, rescored first if its scores lack answers or are an older model's."""
     return rescore(load_run(folder), folder, settings)

@@ -1,10 +1,14 @@
-"""What the report and the review page share: escaping, number formats and the theme."""
+"""What the report, the review page and the terminal share: escaping, numbers and the theme."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from labelsieve.artifacts.run import Run
+
+_TOO_WIDE = 0.5
+"""A rate whose range is wider than this would mislead."""
 
 
 def percent(share: float) -> str:
@@ -14,6 +18,23 @@ def percent(share: float) -> str:
     if 0.99 < share < 1:
         return ">99%"
     return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+
+
+def about(share: float, noise_range: Sequence[float] = (0, 0)) -> str:
+    """The words before "of the labels are wrong". An estimate is never none."""
+    if noise_range and noise_range[1] - noise_range[0] > _TOO_WIDE:
+        return "The scan cannot tell how many"
+    return "Under 0.1%" if share < 0.001 else f"About {percent(share)}"
+
+
+def bounds(noise_range: Sequence[float]) -> str:
+    """A sentence on where the true share of wrong labels lies, unless it would add nothing."""
+    if not noise_range or noise_range[1] < 0.001 or noise_range[1] - noise_range[0] > 0.9:
+        return ""
+    low, high = map(percent, noise_range)
+    if noise_range[0] < 0.001 or low == high:
+        return f"The true share is likely at most {high}."
+    return f"The true share is likely between {low} and {high}."
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
@@ -32,6 +53,8 @@ def templates(package: str) -> Environment:
     )
     environment.filters |= {
         "percent": percent,
+        "about": about,
+        "bounds": bounds,
         "counted": counted,
         "number": "{:,.0f}".format,
         "basename": lambda name: PurePosixPath(name).name,

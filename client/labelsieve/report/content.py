@@ -62,11 +62,10 @@ def choose(scores: pa.Table, summary: Summary) -> Content:
     field = pc.field
     flagged = scores.filter(field("flagged"))
     unlabelled = scores.filter(field("quality").is_null() & (field("error") == ""))
+    in_doubt = field("quality").is_valid() & ~(field("answered") & (field("quality") == 1))
     return Content(
         worst=_first(flagged, WORST),
-        doubtful=_first(
-            scores.filter(~field("flagged") & (field("segment") == "ambiguous")), DOUBTFUL
-        ),
+        doubtful=_first(scores.filter(~field("flagged") & in_doubt), DOUBTFUL),
         unlabelled=_first(unlabelled.sort_by("confidence"), DOUBTFUL),
         suggestions=_most_common(unlabelled["suggested"]),
         pairs=[(pair, _examples(flagged, pair)) for pair in summary.confused_pairs[:PAIRS]],

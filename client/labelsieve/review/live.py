@@ -12,7 +12,7 @@ from labelsieve.artifacts.answers import Action, Answer, AnswerLog, as_evidence,
 from labelsieve.artifacts.run import Run, load_run, read_manifest
 from labelsieve.artifacts.run_folder import locked
 from labelsieve.errors import LabelsieveError
-from labelsieve.pipeline.rescore import refit
+from labelsieve.pipeline.rescore import is_fitted, refit
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.review.pictures import Pictures
 
@@ -73,7 +73,7 @@ class LiveReview:
             return
         evidence = fit.run.evidence
         answers = as_evidence(in_force(logged, evidence.classes), evidence.keys)
-        if fit.run.evidence.answers != answers:
+        if not is_fitted(fit.run, answers):
             fit = replace(fit, run=refit(fit.run, answers, self._screening), published=False)
         self.fit = replace(fit, logged=logged)
 
@@ -117,4 +117,8 @@ class LiveReview:
             logger.warning(
                 "Rows have changed since the scan (%s): scan again to see them.", changes
             )
-        return Snapshot(run, pictures)
+        if is_fitted(run, run.evidence.answers):
+            return Snapshot(run, pictures)
+        return Snapshot(
+            refit(run, run.evidence.answers, self._screening), pictures, published=False
+        )

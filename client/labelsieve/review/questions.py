@@ -30,12 +30,11 @@ def expected_gain(beliefs: Standing) -> NDArray[np.float32]:
     """The error that asking about a row's best candidate is expected to remove, 0 to 1.
 
     A yes settles the row and a no moves it to its second candidate, so afterwards it is wrong only
-    if it is of neither class.
+    if it is of neither class. An image of no class is right afterwards, as a no removes its label.
     """
     best, second = beliefs.probabilities[:, 0], beliefs.probabilities[:, 1]
-    return second + np.where(
-        beliefs.standing == beliefs.candidates[:, 0], 0, beliefs.doubt + best - 1
-    )
+    lead = np.where(beliefs.standing == beliefs.candidates[:, 0], 0, beliefs.doubt + best - 1)
+    return np.where(best == 0, beliefs.doubt, second + lead)
 
 
 def exploration(beliefs: Standing) -> float:

@@ -22,7 +22,7 @@ class Standing:
     """The most likely classes, best first, with rejected ones last: [rows, k]."""
     probabilities: NDArray[np.float32]
     standing: NDArray[np.int32]
-    """The label that the row would be exported with, or else its suggestion."""
+    """The label that the row would be exported with, or else its suggestion, if it has one."""
     doubt: NDArray[np.float32]
     """The probability that `standing` is wrong."""
     confirmed: NDArray[np.bool_]
@@ -47,6 +47,7 @@ def standing_of(evidence: Evidence, findings: Findings, words: LastWords) -> Sta
     rows = np.flatnonzero(verdicts.answered | verdicts.unsure)
     yes, rejected = verdicts.confirmed[rows], ~verdicts.allow(candidates)[rows]
     left = _without(probabilities[rows], rejected, len(evidence.classes))
+    left[posterior.classless[rows]] = 0
     order = np.argsort(-left, axis=1, kind="stable")
     candidates[rows] = np.take_along_axis(candidates[rows], order, axis=1)
     probabilities[rows] = np.take_along_axis(left, order, axis=1)
@@ -56,6 +57,10 @@ def standing_of(evidence: Evidence, findings: Findings, words: LastWords) -> Sta
     right[rows] = np.where(yes == NO_LABEL, probabilities[place], 1)
     confirmed[rows] = yes != NO_LABEL
     askable[rows] = ~(confirmed[rows] | verdicts.unsure[rows] | rejected.all(axis=1))
+    # An image of no class is asked about its given label alone, and is right to have none.
+    settled = posterior.classless & ~confirmed
+    settled &= (evidence.labels == NO_LABEL) | ~verdicts.allow(evidence.labels[:, None])[:, 0]
+    standing[settled], right[settled], askable[settled] = NO_LABEL, 1, False
     labelled = evidence.labels != NO_LABEL
     return Standing(
         keys=evidence.keys,

@@ -65,7 +65,8 @@ class View:
 
     def _describe(self, question: Question, examples: list[int]) -> Json:
         key, row = int(self._beliefs.keys[question.row]), self._run.scored[question.row]
-        verdicts = self._verdicts.get(key, {})
+        verdicts, beliefs = self._verdicts.get(key, {}), self._beliefs
+        likely = beliefs.candidates[question.row][beliefs.probabilities[question.row] > 0]
         return {
             "key": key_text(key),
             "id": self._run.ids[row],
@@ -75,7 +76,7 @@ class View:
             "rejected": [
                 self._labels[label] for label, said in verdicts.items() if said == Kind.NO
             ],
-            "likely": [self._labels[label] for label in self._beliefs.candidates[question.row]],
+            "likely": [self._labels[label] for label in likely],
             "examples": [key_text(example) for example in examples if example != key][:EXAMPLES],
         }
 

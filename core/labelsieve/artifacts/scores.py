@@ -7,12 +7,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from labelsieve.artifacts.run import Run
+from labelsieve.datasets.dataset import split_names
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Segment
 from labelsieve.domain.items import Split
 
 _SEGMENTS = pa.array([segment.name.lower() if segment else "" for segment in Segment])
-_SPLITS = pa.array([split.name.lower() if split else "" for split in Split])
 _WORST_FIRST = [("quality", "ascending"), ("confidence", "descending"), ("id", "ascending")]
 
 
@@ -28,8 +28,8 @@ def score_table(run: Run) -> pa.Table:
         full[run.scored] = values
         return full
 
-    # A person may have rejected every class.
-    suggested = np.where(posterior.probabilities[:, 0] > 0, posterior.candidates[:, 0], no_class)
+    suggested = np.where(posterior.classless, no_class, posterior.candidates[:, 0])
+    confidence = np.where(posterior.classless, np.nan, posterior.probabilities[:, 0])
     group = spread(findings.duplicate_group, -1)
     answered = evidence.verdicts.answered
     table = pa.table(
@@ -41,9 +41,9 @@ def score_table(run: Run) -> pa.Table:
             "segment": _SEGMENTS.take(spread(posterior.segment, Segment.NONE)),
             "gmm_segment": _SEGMENTS.take(spread(findings.gmm_segment, Segment.NONE)),
             "suggested": labels.take(spread(suggested, no_class)),
-            "confidence": pa.array(spread(posterior.probabilities[:, 0], np.nan), from_pandas=True),
+            "confidence": pa.array(spread(confidence, np.nan), from_pandas=True),
             "error": pa.array([run.errors.get(row, "") for row in range(len(run.ids))]),
-            "split": _SPLITS.take(run.splits),
+            "split": split_names(run.splits),
             "answered": spread(answered, False),
             "duplicate_group": pa.array(group, mask=group < 0),
             "duplicate_conflict": spread(
@@ -52,7 +52,7 @@ def score_table(run: Run) -> pa.Table:
             "duplicate_across_splits": spread(
                 _mixed(findings.duplicate_group, evidence.splits, Split.NONE), False
             ),
-            "outlier": spread(findings.outlier, False),
+            "outlier": spread(findings.outlier | posterior.classless, False),
             "confused_with": labels.take(spread(_confused_with(run), no_class)),
             "row": np.arange(len(run.ids), dtype=np.int32),
         }

@@ -41,6 +41,8 @@ class Summary(Header):
     flagged: int
     noise_rate: float
     """The estimated share of wrong labels among the scored rows that have one, 0 to 1."""
+    noise_range: list[float]
+    """The low and the high end of where the true share is likely to be."""
     segments: dict[str, int]
     answered: int
     duplicates: Duplicates
@@ -69,6 +71,7 @@ def summarize(run: Run, scores: pa.Table) -> Summary:
         unlabelled=int((evidence.labels == NO_LABEL).sum()),
         flagged=count("flagged"),
         noise_rate=overview.noise_rate,
+        noise_range=overview.noise_range,
         segments={s.name.lower(): int((posterior.segment == s).sum()) for s in Segment if s},
         answered=count("answered"),
         duplicates=Duplicates(

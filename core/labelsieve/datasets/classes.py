@@ -87,6 +87,11 @@ def listed_classes(
     return ClassList(classes=tuple(specs.values()), template=template or listed.template)
 
 
+def is_opaque(name: str) -> bool:
+    """Whether a class's name is a code, or in a script that the models cannot read."""
+    return not _WORD.search(name) or bool(_CODE.fullmatch(name))
+
+
 def match_labels(labels: Sequence[str], classes: ClassList) -> NDArray[np.int32]:
     """The index of each label in a fixed list: as typed, or else by its one other spelling.
 
@@ -199,7 +204,7 @@ def _merge_notes(classes: ClassList, index: dict[str, int]) -> Iterator[str]:
 
 def _name_notes(classes: ClassList) -> Iterator[str]:
     names = dict(zip(classes.labels, classes.names(), strict=True))
-    opaque = [key for key, name in names.items() if not _WORD.search(name) or _CODE.fullmatch(name)]
+    opaque = [key for key, name in names.items() if is_opaque(name)]
     if opaque:
         yield (
             f"The model cannot read the names of {errors.listed(opaque)}, so those classes are "

@@ -7,6 +7,11 @@ from labelsieve.domain.annotations import Annotations
 from labelsieve.remote.screening import RemoteScreening
 
 
+def is_fitted(run: Run, answers: Annotations) -> bool:
+    """Whether the run was scored with just these answers, and by this version's label model."""
+    return run.evidence.answers == answers and bool(run.findings.overview.noise_range)
+
+
 def refit(run: Run, answers: Annotations, screening: RemoteScreening) -> Run:
     """The run with findings that take these answers, and no others, into account."""
     evidence = replace(run.evidence, answers=answers)

@@ -1,18 +1,19 @@
 """Scores a few labelled images against what is already known of their classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels
 from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import ClassEmbeddings, ModelId, ModelView, Posterior
+from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
 from labelsieve.domain.items import Box
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.pipeline.backends import Backends
-from labelsieve.pipeline.embedding import embed_images, map_ahead
+from labelsieve.pipeline.embedding import embed_classes, embed_images, map_ahead
+from labelsieve.pipeline.novelty import novelty_by_names
 from labelsieve.remote.models import RemoteModel
 from labelsieve.rpc.messages import from_message, unpack_classes
 
@@ -24,10 +25,12 @@ NAMES_ALONE = (
 
 @dataclass(frozen=True)
 class Basis:
-    """The classes to score against, and each model's classifier for them."""
+    """The classes to score against, and each model's classifier for them, CLIP's first."""
 
     classes: ClassList
     classifiers: list[tuple[RemoteModel, ClassEmbeddings]]
+    prompts: ClassEmbeddings
+    """CLIP's own, untuned, of these classes."""
     notes: list[str]
     profile: str = ""
 
@@ -41,21 +44,21 @@ def from_names(backends: Backends, classes: ClassList) -> Basis:
 
 def from_tuned_model(backends: Backends, name: str) -> Basis:
     """The classifier of a tuned model in the store."""
-    return _basis([backends.clip], name, [])
+    basis = _basis([backends.clip], name, [])
+    return replace(basis, prompts=embed_classes(backends.clip, basis.classes)[0])
 
 
 def from_profile(backends: Backends, name: str) -> Basis:
     """What an audit learned, which holds only for the models that it used."""
     classes, needed = backends.screening.describe_profile(name)
-    served: dict[ModelId, RemoteModel] = {backends.clip.model: backends.clip}
-    if not served.keys() >= set(needed):
-        served = {verifier.model: verifier for verifier in backends.verifiers} | served
-    if not served.keys() >= set(needed):
+    clip, others = backends.clip, backends.verifiers if needed[1:] else []
+    served = {verifier.model: verifier for verifier in others}
+    if needed[0] != clip.model or not served.keys() >= set(needed[1:]):
         raise PreconditionError(
             f"the profile {name} was made with {' and '.join(m.name for m in needed)}, which this "
             "server does not run in that form: start it on those models, or audit again"
         )
-    return _basis([served[model] for model in needed], classes, [], profile=name)
+    return _basis([clip, *(served[model] for model in needed[1:])], classes, [], profile=name)
 
 
 def score(
@@ -85,7 +88,9 @@ def score(
         ModelView(classifier, everything, look.embeddings[scored])
         for (_, classifier), look in zip(basis.classifiers, looks, strict=True)
     ]
-    return backends.screening.score(indices[scored], views, profile=basis.profile), scored, errors
+    novelty = novelty_by_names(backends.clip, basis.classes, basis.prompts, views[0].embeddings)
+    screen = backends.screening.score
+    return screen(indices[scored], views, profile=basis.profile, novelty=novelty), scored, errors
 
 
 def _basis(
@@ -99,6 +104,7 @@ def _basis(
             (model, read.get(model) or ClassEmbeddings.none(model.model, model.info.dimensions))
             for model in models
         ],
+        prompts=read[models[0]],
         notes=list(
             dict.fromkeys([*notes, *(note for r in responses.values() for note in r.notes)])
         ),

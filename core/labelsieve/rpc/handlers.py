@@ -3,12 +3,10 @@
 import copy
 import functools
 import logging
-import threading
 import time
 import traceback
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -16,8 +14,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from labelsieve.errors import CancelledError, InputError, LabelsieveError, OverloadedError
-from labelsieve.limits import LIMITS
+from labelsieve.errors import CancelledError, InputError, LabelsieveError
 from labelsieve.rpc import metrics, security
 from labelsieve.rpc.admission import Admission
 from labelsieve.rpc.calls import SIZE_KEY, Call, Reception
@@ -126,17 +123,6 @@ class Handlers:
         metrics.CALL_SECONDS.labels(service, method.name).observe(seconds)
         if failure:
             metrics.ERRORS.labels(service, failure.reason).inc()
-
-
-@contextmanager
-def admitted(slots: threading.Semaphore, limit: str) -> Iterator[None]:
-    """Hold one of the `slots` of the named limit, or shed the call if none is free."""
-    if not slots.acquire(blocking=False):
-        raise OverloadedError(f"the server is at its limit of {LIMITS[limit]} ({limit}): retry")
-    try:
-        yield
-    finally:
-        slots.release()
 
 
 def _start_at_zero(method: MethodDescriptor) -> None:

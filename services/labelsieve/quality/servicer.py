@@ -130,15 +130,17 @@ def _blank_scores(
 def _fill(
     scores: list[pb.LabelScore], scored: NDArray[np.int32], posterior: Posterior, classes: ClassList
 ) -> None:
-    labels, flagged = classes.labels, posterior.flagged
+    labels, flagged, classless = classes.labels, posterior.flagged, posterior.classless
     for index, row in enumerate(scored):
         entry = scores[row]
         if not math.isnan(quality := posterior.quality[index]):
             entry.quality = quality
         entry.flagged = bool(flagged[index])
         entry.segment = posterior.segment[index]
-        entry.suggested = labels[posterior.candidates[index, 0]]
-        entry.confidence = posterior.probabilities[index, 0]
+        entry.outlier = bool(classless[index])
+        if not entry.outlier:
+            entry.suggested = labels[posterior.candidates[index, 0]]
+            entry.confidence = posterior.probabilities[index, 0]
 
 
 def _audit_scores(run: Run) -> list[pb.LabelScore]:
@@ -146,7 +148,7 @@ def _audit_scores(run: Run) -> list[pb.LabelScore]:
     _fill(scores, run.scored, findings.posterior, run.evidence.classes)
     for index, row in enumerate(run.scored):
         scores[row].gmm_segment = findings.gmm_segment[index]
-        scores[row].outlier = bool(findings.outlier[index])
+        scores[row].outlier |= bool(findings.outlier[index])
         if (group := findings.duplicate_group[index]) >= 0:
             scores[row].duplicate_group = group
     return scores
