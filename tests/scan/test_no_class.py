@@ -34,13 +34,9 @@ def test_it_is_asked_about_its_label_once_and_never_given_another(data, tmp_path
         return [(row["new_label"], row["by"]) for row in changes if row["id"] == name]
 
     scores = scan(data, out=run, server=tiny_server).scores.to_pylist()
-    (row,) = [row for row in scores if row["outlier"]]
-    assert (row["id"], row["flagged"], row["suggested"], row["confidence"]) == (
-        name,
-        True,
-        "",
-        None,
-    )
+    (row,) = [row for row in scores if row["id"] == name]
+    assert (row["suggested"], row["confidence"]) == ("", None)
+    assert row["outlier"] and row["flagged"]
     assert "no class fits" in (run / "report.html").read_text(encoding="utf-8")
     assert (asked(), exported()) == (["red"], [])
 
@@ -53,7 +49,7 @@ def test_it_is_asked_about_its_label_once_and_never_given_another(data, tmp_path
 def test_the_api_gives_it_no_suggestion(data, tiny_server):
     with Client(tiny_server) as client:
         audit = client.audit(data, save_profile="with-black")
-        found = [score for score in audit.scores if score.outlier]
+        found = [score for score in audit.scores if score.id == "red/black.png"]
         found += client.score_labels([BLACK], ["red"], profile="with-black")
         with pytest.warns(UserWarning, match="class names alone"):
             found += client.score_labels([BLACK], [""], classes=["red", "blue"])

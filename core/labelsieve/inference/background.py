@@ -30,16 +30,19 @@ USUAL_SPREAD = 0.02
 
 
 def background_log_odds(
-    embeddings: Floats, names: ClassEmbeddings, texts: Floats, blanks: Floats
+    embeddings: Floats, names: ClassEmbeddings | None, texts: Floats, blanks: Floats
 ) -> Floats:
     """The log-odds of each image by itself, from one model's unit embeddings.
 
     `texts` are of `BACKGROUND_TEXTS`, and `blanks` of a plain image in each of `BLANK_SHADES`.
-    `names` must be untuned prompts: tuned weights are not comparable with texts.
+    `names` must be untuned prompts: tuned weights are not comparable with texts. Without
+    them, only blank frames are told.
     """
     points = embeddings.astype(np.float32)
     cosines = points @ texts.T
     caution = np.maximum(1, cosines.var(axis=1) / USUAL_SPREAD**2)
-    lead = cosines.max(axis=1) - names.mean_logits(points).max(axis=1) / names.logit_scale
-    from_blank = 1 - (points @ blanks.astype(np.float32).T).max(axis=1)
-    return 100 * np.maximum(lead - MARGIN * caution, MARGIN - from_blank * caution)
+    odds = MARGIN - caution * (1 - (points @ blanks.astype(np.float32).T).max(axis=1))
+    if names:
+        lead = cosines.max(axis=1) - names.mean_logits(points).max(axis=1) / names.logit_scale
+        odds = np.maximum(odds, lead - MARGIN * caution)
+    return 100 * odds

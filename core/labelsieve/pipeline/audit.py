@@ -20,6 +20,7 @@ from labelsieve.errors import AlreadyExistsError, InputError, NotFoundError
 from labelsieve.limits import check_limit
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded, embed_classes, embed_images
+from labelsieve.pipeline.novelty import novelty_of
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.models import RemoteModel
 
@@ -78,6 +79,7 @@ class Auditor:
             keys=first.keys[scored],
             views=(views[clip],),
             groups=None if groups is None else groups[scored],
+            novelty=novelty_of(clip, views[clip].embeddings, cache=self.cache),
         )
 
         # A model without a text tower learns only from labels, so it must see every row. The

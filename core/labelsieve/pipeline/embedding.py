@@ -65,7 +65,7 @@ def embed_images(
     """
     shape = (views, model.info.dimensions) if views else (model.info.dimensions,)
     result = Embedded(np.zeros(count, np.uint64), np.zeros((count, *shape), np.float16), {})
-    space = _space(model, f"{model.info.precision} {views} {seed if views else 0}")
+    space = cache_space(model, f"{model.info.precision} {views} {seed if views else 0}")
     cache_keys: dict[int, bytes] = {}
     boxes = regions or [WHOLE] * count
 
@@ -119,7 +119,7 @@ def embed_classes(
     if not model.reads_text:
         return ClassEmbeddings.none(model.model, model.info.dimensions), []
     prompts = repr((classes.macro_prompts(), classes.micro_prompts(), classes.labels))
-    key = _space(model, "classes") + xxh3_128_digest(prompts.encode())
+    key = cache_space(model, "classes") + xxh3_128_digest(prompts.encode())
     if cache and (found := cache.get([key])):
         response = embedding_pb2.EmbedClassesResponse.FromString(found[key])
     else:
@@ -158,7 +158,8 @@ def map_ahead(call: Callable[[T], R], requests: Iterable[T]) -> Iterator[R]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _space(model: RemoteModel, variant: str) -> bytes:
+def cache_space(model: RemoteModel, variant: str) -> bytes:
+    """What starts the cache's key for one kind of output of a model."""
     return xxh3_64_digest(f"{model.model!r} {variant}".encode())
 
 

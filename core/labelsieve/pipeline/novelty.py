@@ -1,32 +1,39 @@
-"""Tells the images of no class from the names of the classes alone, through CLIP."""
+"""Tells images of no class through CLIP, each by itself, with no data set to compare it with."""
 
 import io
 
 import numpy as np
 from PIL import Image
 
-from labelsieve.datasets.classes import is_opaque
-from labelsieve.domain.classes import ClassList
-from labelsieve.domain.evidence import ClassEmbeddings, ModelId
-from labelsieve.inference.arrays import Floats
+from labelsieve.artifacts.cache import Cache
+from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.inference.arrays import Floats, blocks
 from labelsieve.inference.background import BACKGROUND_TEXTS, BLANK_SHADES, background_log_odds
+from labelsieve.pipeline.embedding import cache_space
 from labelsieve.remote.models import RemoteModel
 
-_backgrounds: dict[ModelId, tuple[Floats, Floats]] = {}
-"""Each model's embeddings of the background texts and of the blank frames."""
+_kept: dict[bytes, bytes] = {}
+"""In place of a cache, for a service. It has one entry for each model."""
 
 
-def novelty_by_names(
-    clip: RemoteModel, classes: ClassList, prompts: ClassEmbeddings, embeddings: Floats
+def novelty_of(
+    clip: RemoteModel,
+    embeddings: Floats,
+    names: ClassEmbeddings | None = None,
+    *,
+    cache: Cache | None = None,
 ) -> Floats:
-    """Each image's log-odds of no class, given the untuned `prompts` of the classes."""
-    if clip.model not in _backgrounds:
-        frames = [_blank(shade) for shade in BLANK_SHADES]
-        _backgrounds[clip.model] = clip.embed_texts(BACKGROUND_TEXTS), clip.embed_images(frames)[0]
-    texts, blanks = _backgrounds[clip.model]
-    if any(map(is_opaque, classes.names())):  # It may stand for any text, so only blanks are told.
-        prompts = ClassEmbeddings(clip.model, texts, texts, np.zeros(len(texts), np.float32), 1)
-    return background_log_odds(embeddings, prompts, texts, blanks)
+    """Each image's log-odds of being a blank frame or, with `names`, of fitting none of them."""
+    key = cache_space(clip, repr((clip.info.precision, BACKGROUND_TEXTS, BLANK_SHADES)))
+    if key not in (found := cache.get([key]) if cache else _kept):
+        frames = clip.embed_images([_blank(shade) for shade in BLANK_SHADES])[0]
+        found[key] = np.vstack([clip.embed_texts(BACKGROUND_TEXTS), frames]).tobytes()
+        if cache:
+            cache.put(found)
+    table = np.frombuffer(found[key], np.float32).reshape(-1, embeddings.shape[1])
+    texts, blanks = np.split(table, [len(BACKGROUND_TEXTS)])
+    runs = blocks(len(embeddings), embeddings.shape[1])
+    return np.concatenate([background_log_odds(embeddings[r], names, texts, blanks) for r in runs])
 
 
 def _blank(shade: int) -> bytes:

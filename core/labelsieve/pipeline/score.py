@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels
+from labelsieve.datasets.classes import UNKNOWN_LABEL, is_opaque, match_labels
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings, ModelView, Posterior
 from labelsieve.domain.items import Box
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.pipeline.backends import Backends
-from labelsieve.pipeline.embedding import embed_classes, embed_images, map_ahead
-from labelsieve.pipeline.novelty import novelty_by_names
+from labelsieve.pipeline.embedding import embed_images, map_ahead
+from labelsieve.pipeline.novelty import novelty_of
 from labelsieve.remote.models import RemoteModel
 from labelsieve.rpc.messages import from_message, unpack_classes
 
@@ -29,23 +29,24 @@ class Basis:
 
     classes: ClassList
     classifiers: list[tuple[RemoteModel, ClassEmbeddings]]
-    prompts: ClassEmbeddings
-    """CLIP's own, untuned, of these classes."""
     notes: list[str]
     profile: str = ""
+    names: ClassEmbeddings | None = None
+    """CLIP's prompts, where they are all that is known of the classes and none is a code."""
 
 
 def from_names(backends: Backends, classes: ClassList) -> Basis:
     """Zero-shot classifiers from every model that reads text."""
     classes.check()
     models = [model for model in (backends.clip, *backends.verifiers) if model.reads_text]
-    return _basis(models, classes, [NAMES_ALONE, *backends.notes()])
+    basis = _basis(models, classes, [NAMES_ALONE, *backends.notes()])
+    coded = any(map(is_opaque, classes.names()))
+    return replace(basis, names=None if coded else basis.classifiers[0][1])
 
 
 def from_tuned_model(backends: Backends, name: str) -> Basis:
     """The classifier of a tuned model in the store."""
-    basis = _basis([backends.clip], name, [])
-    return replace(basis, prompts=embed_classes(backends.clip, basis.classes)[0])
+    return _basis([backends.clip], name, [])
 
 
 def from_profile(backends: Backends, name: str) -> Basis:
@@ -88,7 +89,7 @@ def score(
         ModelView(classifier, everything, look.embeddings[scored])
         for (_, classifier), look in zip(basis.classifiers, looks, strict=True)
     ]
-    novelty = novelty_by_names(backends.clip, basis.classes, basis.prompts, views[0].embeddings)
+    novelty = novelty_of(backends.clip, views[0].embeddings, basis.names)
     screen = backends.screening.score
     return screen(indices[scored], views, profile=basis.profile, novelty=novelty), scored, errors
 
@@ -104,7 +105,6 @@ def _basis(
             (model, read.get(model) or ClassEmbeddings.none(model.model, model.info.dimensions))
             for model in models
         ],
-        prompts=read[models[0]],
         notes=list(
             dict.fromkeys([*notes, *(note for r in responses.values() for note in r.notes)])
         ),

@@ -102,7 +102,9 @@ class FeatureExtractor:
             examples, Embedded(scanned.keys, own.embeddings, {})
         )
         others = [v for v in scanned.views if v is not own and self.backends.uses(v.model)]
-        evidence = replace(evidence, views=(base, *others), groups=scanned.groups)
+        evidence = replace(
+            evidence, views=(base, *others), groups=scanned.groups, novelty=scanned.novelty
+        )
         return Features(examples, evidence, base)
 
     def _audit(self, examples: Examples, progress: Progress) -> tuple[Features, Findings]:
