@@ -7,7 +7,6 @@ import pytest
 
 from labelsieve.artifacts.cache import Cache
 from labelsieve.client import scan
-from labelsieve.domain.evidence import ClassEmbeddings, ModelId, ModelView
 from labelsieve.remote.connections import Connections
 from labelsieve.trainer.data.features import FeatureExtractor
 from labelsieve.trainer.data.reading import training_examples
@@ -21,9 +20,7 @@ def test_the_base_view_is_found_by_its_model_and_the_others_are_kept(
     scan(spec().data, out=tmp_path / "run", server=tiny_server)
     job = spec(data=str(tmp_path / "run"), verifier=verifier)
     examples = training_examples(job, [str(tmp_path)])
-    clip, siglip = examples.scanned.views
-    no_text = ClassEmbeddings.none(ModelId(name="dino", revision="", preprocessing=""), 4)
-    dino = ModelView(no_text, clip.rows, np.full((len(clip.rows), 4), 0.5, np.float16))
+    clip, siglip, dino = examples.scanned.views
     examples = replace(examples, scanned=replace(examples.scanned, views=(dino, siglip, clip)))
     with Connections(own_settings) as connections, Cache(own_settings.cache) as cache:
         extractor = FeatureExtractor(job, backends_for(job, connections), cache)
