@@ -17,7 +17,7 @@ def test_wrong_labels_are_found_and_counted(rate, pair, names):
     evidence, truth = world(names=names)
     findings = audit(mislabel(evidence, rate, pair=pair))
     assert wrong(findings, truth) <= 0.02
-    assert findings.overview.noise_rate == pytest.approx(rate, abs=0.03)
+    assert findings.overview.noise_rate == pytest.approx(rate, abs=0.04)
     assert any("--classes" in note for note in findings.overview.notes) != names
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Hyperparameters:
     """No user sets these. The benchmarks vary them, to choose them and to take parts out."""
 
-    ridge: float = 6.0
+    ridge: float = 8.0
     """λ: the penalty of the classifier on embeddings, whose mean squared length is 1."""
     equalising: float = 0.85
     """κ: how far each class's scores are scaled to one spread, from 0 to 1."""

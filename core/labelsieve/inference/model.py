@@ -21,6 +21,8 @@ from labelsieve.inference.witnesses import Witnesses, verifier_sample
 
 SAMPLE_ROWS = 10_000
 """Enough to fit a few weights."""
+LARGE_CELLS = 10_000_000
+"""Past this many rows × classes, the first rounds have enough to learn from."""
 SETTLED = 0.005
 """The rounds end once no more than this share of the rows changes class in one."""
 
@@ -98,8 +100,8 @@ class LabelModel:
 
     def _settle(self, targets: csr_array, labeller: Labeller) -> Estimate:
         """Expectation-maximisation: the sources learn the posterior, which then follows them."""
-        weights = self._expected
-        for _ in range(self._hyper.rounds):
+        weights, large = self._expected, np.prod(targets.shape) > LARGE_CELLS
+        for _ in range(min(self._hyper.rounds, 2) if large else self._hyper.rounds):
             estimate = self._round(targets, weights, labeller)
             weights, labeller = estimate.weights, estimate.labeller
             before, targets = targets, estimate.rows.sparse(estimate.posterior())

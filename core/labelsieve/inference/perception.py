@@ -94,17 +94,20 @@ class Disagreement:
 def perception(found: Disagreement, kinds: Sequence[Floats], slope: float) -> float:
     """φ: the probability that the mistakes on the clearer images are a person's.
 
-    The rivals err as often on every image, either at random or by a rule that takes each class
-    for one other. `kinds` are each label's chance as a slip, a habit and a look-alike.
+    There, those rise at about half of the `slope`. The rivals err as often on every image, either
+    at random or by a rule that takes each class for one other. `kinds` are each label's chance as
+    a slip, a habit and a look-alike.
     """
     weights = found.weights * (found.unclarity <= _CLEARER)
     step = np.rint(found.unclarity * (len(_EVEN) - 1)).astype(int)
     wrong, total = (np.bincount(step, w, len(_EVEN)) for w in (weights * found.differs, weights))
-    curves = np.arange(-10, 3, 0.05)[:, None] + np.multiply.outer([0, 0, slope], _EVEN)[:, None]
+    curves = np.arange(-10, 3, 0.05)[:, None] + np.multiply.outer([0, 0, slope / 2], _EVEN)[:, None]
     by_rate = logsumexp(log_expit(curves) @ wrong + log_expit(-curves) @ (total - wrong), axis=1)
     slips, habits, looks = (kind[found.differs, found.best[found.differs]] for kind in kinds)
-    at_random, by_rule = 0.9 * slips + 0.1 * looks, 0.95 * habits**2 + 0.05 * looks
-    by_kind = np.log([at_random, by_rule, (slips + habits + looks) / 3]) @ weights[found.differs]
+    at_random, by_rule = 0.9 * slips + 0.1 * looks, 0.97 * habits**2 + 0.03 * slips
+    by_kind = (
+        np.log([at_random, by_rule, 0.2 * slips + 0.4 * (habits + looks)]) @ weights[found.differs]
+    )
     return float(softmax(by_rate + by_kind)[-1])
 
 
