@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.data import Labels
-from benchmarks.quality.methods import as_scanned
+from benchmarks.quality.methods import cascaded
 from labelsieve.artifacts.answers import Answer, as_evidence, in_force, key_text
 from labelsieve.domain.evidence import Evidence, Findings
 from labelsieve.inference.audit import audit
@@ -34,8 +34,7 @@ def simulate(evidence: Evidence, truth: Labels, questions: int, sheet: int) -> I
     """The state before any answer and after each sheet. Only the replies come from `truth`."""
     answers: list[Answer] = []
     labels = evidence.classes.labels
-    if len(evidence.views) > 1:  # The verifier has seen only the rows that a scan would send it.
-        evidence = as_scanned(evidence).table.evidence
+    evidence = cascaded(evidence)
     while True:
         verdicts = in_force(answers, evidence.classes)
         evidence = replace(evidence, answers=as_evidence(verdicts, evidence.keys))

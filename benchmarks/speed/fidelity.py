@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from benchmarks import data
 from benchmarks.quality import cases
 from benchmarks.quality.methods import as_scanned
+from benchmarks.tuning.common import screened
 from labelsieve.artifacts.cache import Cache
 from labelsieve.domain.evidence import Evidence
 from labelsieve.pipeline.embedding import embed_images
 from labelsieve.remote.models import RemoteClip, RemoteModel, RemoteSimilarity
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
-from labelsieve.trainer.data.soft_labels import SoftLabels, classify
+from labelsieve.trainer.data.soft_labels import classify
 from labelsieve.trainer.recipes.head import fit_head
 
 CLIP, VERIFIER = "vit-b-32", "siglip2"
@@ -34,15 +35,14 @@ def served(model: RemoteModel, labelled: data.LabelledSet, cache: Cache) -> NDAr
 
 def figures(evidence: Evidence, truth: NDArray, test: NDArray, test_truth: NDArray) -> list[float]:
     """Wrong labels left after every suggestion, and the tuned head's test accuracy, if any."""
-    posterior, clip = as_scanned(evidence).findings().posterior, evidence.views[0]
+    posterior = as_scanned(evidence).findings.posterior
     left = np.mean(
         np.where(posterior.flagged, posterior.candidates[:, 0], evidence.labels) != truth
     )
     if not len(test):
         return [100 * left, np.nan]
-    soft_labels = SoftLabels.from_posterior(posterior, len(evidence.classes))
-    head = fit_head(clip.embeddings, clip.prompts, soft_labels, evidence.keys)
-    predicted, _ = classify(head, test)
+    evidence, soft_labels = screened(evidence, posterior)
+    predicted, _ = classify(fit_head(evidence, evidence.views[0], soft_labels), test)
     return [100 * left, 100 * np.mean(predicted == test_truth)]
 
 

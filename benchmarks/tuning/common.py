@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.data import MODELS, LabelledSet, load
-from labelsieve.domain.evidence import ClassEmbeddings, Evidence
+from labelsieve.domain.evidence import ClassEmbeddings, Evidence, Posterior
 from labelsieve.encoders.loading import choose_device, load_clip
 from labelsieve.inference.audit import audit
 from labelsieve.trainer.data.soft_labels import SoftLabels, classify
@@ -58,6 +58,13 @@ def certain(labels: np.ndarray, classes: int) -> SoftLabels:
     return SoftLabels.of(labels[:, None], np.ones((len(labels), 1), np.float32), classes)
 
 
+def screened(evidence: Evidence, posterior: Posterior) -> tuple[Evidence, SoftLabels]:
+    """The rows that are of some class, and their soft labels."""
+    rows = np.flatnonzero(~posterior.classless)
+    candidates, weights = posterior.candidates[rows], posterior.probabilities[rows]
+    return evidence.take(rows), SoftLabels.of(candidates, weights, len(evidence.classes))
+
+
 def tuned(
     evidence: Evidence, soft_labels: SoftLabels | None = None, *, model: str, seed: int
 ) -> ClassEmbeddings:
@@ -66,10 +73,7 @@ def tuned(
     Without `soft_labels` it takes Screening's, as a job does.
     """
     if soft_labels is None:
-        posterior = audit(evidence).posterior
-        rows = np.flatnonzero(posterior.probabilities.any(axis=1))
-        soft_labels = SoftLabels.from_posterior(posterior, len(evidence.classes)).take(rows)
-        evidence = evidence.take(rows)
+        evidence, soft_labels = screened(evidence, audit(evidence, doubt_answers=True).posterior)
     settings, loop = fast.FastSettings(), TrainingLoop(seed)
     base, tower = evidence.views[0], text_tower(model)
     return fast.tune(evidence, base, soft_labels, tower, settings, loop).classifier

@@ -13,13 +13,14 @@ from benchmarks.tuning import common
 from benchmarks.tuning.srr import KINDS, SHOTS
 from labelsieve.artifacts.cache import Cache
 from labelsieve.domain.evidence import ModelView
+from labelsieve.inference.arrays import Floats
 from labelsieve.pipeline.embedding import embed_images
 from labelsieve.remote.connections import Connections
 from labelsieve.remote.models import RemoteClip
 from labelsieve.remote.screening import RemoteScreening
 from labelsieve.settings import Settings
 from labelsieve.stack import connect
-from labelsieve.trainer.data.soft_labels import Floats, Rows
+from labelsieve.trainer.data.soft_labels import Rows
 from labelsieve.trainer.prompts.contexts import ClassPrompts, Embed
 from labelsieve.trainer.recipes.loop import TrainingLoop
 from labelsieve.trainer.recipes.srr_paper import Srr, SrrSettings, cross_entropy

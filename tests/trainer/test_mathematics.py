@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from labelsieve.domain.annotations import Annotations, Verdicts
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelId, ModelView
-from labelsieve.trainer.data import soft_labels as soft_labels_module
+from labelsieve.inference import arrays, shortlist
 from labelsieve.trainer.data.soft_labels import SoftLabels, classify
 from labelsieve.trainer.recipes import hvl_paper, srr_paper
 from labelsieve.trainer.recipes.head import fit_head
@@ -50,8 +50,7 @@ def certain(labels, classes):
 
 
 def head(evidence, soft_labels):
-    (view,) = evidence.views
-    return fit_head(view.embeddings, view.prompts, soft_labels, evidence.keys)
+    return fit_head(evidence, evidence.views[0], soft_labels)
 
 
 def accuracy(classifier, test):
@@ -133,9 +132,9 @@ def test_any_tiny_set_gives_a_finite_classifier(sizes, identical):
 
 
 def test_soft_labels_keep_each_rows_likeliest_classes_in_any_size_of_chunk(monkeypatch):
-    table = np.random.default_rng(0).dirichlet(np.full(40, 0.05), 50).astype(np.float32)
-    monkeypatch.setattr(soft_labels_module, "CELLS_AT_ONCE", 256 * 7)
-    found, rows = SoftLabels.gather(lambda rows: table[rows], 50, 40), np.arange(3, 50, 2)
-    kept = table * (table >= np.sort(table)[:, [-soft_labels_module.CANDIDATES]])
-    np.testing.assert_allclose(found.dense(rows), (kept.T / kept.sum(axis=1)).T[rows], atol=1e-6)
-    assert (found.take(rows).best() == table[rows].argmax(axis=1)).all()
+    table = np.random.default_rng(0).dirichlet(np.full(40, 0.05), 150).astype(np.float32)
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 1)
+    found = SoftLabels.gather(lambda rows: table[rows], 150, 40)
+    kept = table * (table >= np.sort(table)[:, [-shortlist.LENGTH]])
+    np.testing.assert_allclose(found.table.toarray(), (kept.T / kept.sum(axis=1)).T, atol=1e-6)
+    assert (found.best() == table.argmax(axis=1)).all()

@@ -87,6 +87,23 @@ def test_hvl_fast_learns_from_a_table_of_answers(trainer, spec, colours):
     assert job.estimated_noise == pytest.approx(2 / 3, abs=0.05)
 
 
+def test_hvl_fast_overrules_a_few_wrong_answers(trainer, spec, colours, tmp_path):
+    table = shutil.copytree(colours[0], tmp_path / "data") / "answers.csv"
+    header, *lines = table.read_text().splitlines()
+    wrong = {}
+    for number in range(0, len(lines), 10):
+        image, label, answer = lines[number].split(",")
+        lines[number] = f"{image},{label},{'no' if answer == 'yes' else 'yes'}"
+        wrong[image] = answer
+    table.write_text("\n".join([header, *lines]))
+    job, model = finish(
+        trainer, spec(method="hvl", data=str(table), eval_data=str(colours[0] / "eval"))
+    )
+    corrected = {row.id for row in model.record.corrections}
+    assert {image: "no" if image in corrected else "yes" for image in wrong} == wrong
+    assert job.accuracy == 1
+
+
 def test_hvl_paper_adapts_the_encoder_and_is_served_only_with_it(
     trainer, spec, colours, tiny_server, tmp_path
 ):
@@ -211,8 +228,9 @@ def test_accuracy_is_never_measured_on_training_images(trainer, spec):
     assert job.accuracy is None and "also trained on" in job.notes[-1]
 
 
-@pytest.mark.parametrize("recipe", ["fast", "paper"])
-def test_a_persons_answers_outweigh_labels_and_images(trainer, spec, tiny_server, tmp_path, recipe):
+def test_in_the_paper_recipe_answers_outweigh_labels_and_images(
+    trainer, spec, tiny_server, tmp_path
+):
     scan(spec().data, out=tmp_path / "run", server=tiny_server)
     run = load_run(tmp_path / "run")
     key = dict(zip(run.ids, map(key_text, run.evidence.keys), strict=True))
@@ -221,7 +239,7 @@ def test_a_persons_answers_outweigh_labels_and_images(trainer, spec, tiny_server
     said += [("red/00004.png", "red", "yes"), ("red/00004.png", "red", "no")]
     said += [("red/00006.png", "pink", "yes")]
     AnswerLog(tmp_path / "run").append(Action(answers=[Answer(key[row[0]], *row) for row in said]))
-    _, model = finish(trainer, spec(recipe=recipe, data=str(tmp_path / "run"), epochs=5))
+    _, model = finish(trainer, spec(recipe="paper", data=str(tmp_path / "run"), epochs=5))
     corrected = {row.id: row.corrected for row in model.record.corrections}
     assert corrected["red/00001.png"] == "blue" and corrected["red/00002.png"] != "red"
     assert corrected["red/00004.png"] != "red"

@@ -12,13 +12,14 @@ from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import Evidence, Findings, ModelId, ModelView
 from labelsieve.domain.job import JobSpec
+from labelsieve.inference.arrays import Floats
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends
 from labelsieve.pipeline.embedding import Embedded, batches, embed_classes, embed_images, map_ahead
 from labelsieve.progress import Progress, Stage
 from labelsieve.remote.models import RemoteSimilarity
 from labelsieve.trainer.data.examples import Examples
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
+from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
 
 _TEXTS_A_CALL = 1024
 _PAIRS_A_CALL = 16
@@ -68,20 +69,23 @@ class FeatureExtractor:
         return Features(examples.noting(*notes), evidence, base)
 
     def screened(self, examples: Examples, progress: Progress) -> tuple[Features, SoftLabels]:
-        """The rows that are of some class, with Screening's posterior as their soft labels."""
+        """The rows that are of some class, with Screening's posterior as their soft labels.
+
+        Strong evidence overrules an answer. Where Screening abstains, its best reading serves.
+        """
         if features := self.from_scan(examples):
             progress.stage("Scoring labels")
-            findings = self.backends.screening.audit(features.evidence)
+            findings = self.backends.screening.audit(features.evidence, doubt_answers=True)
         else:
             features, findings = self._audit(examples, progress)
         examples, evidence, base = features
-        classless = findings.posterior.probabilities.sum(axis=1) == 0
-        examples = examples.skipping(classless, "it seems to be of none of the classes")
+        posterior = findings.posterior
+        examples = examples.skipping(posterior.classless, "it seems to be of none of the classes")
         examples.check_learnable(self.spec.method)
-        rows, notes = np.flatnonzero(~classless), findings.overview.notes
-        soft_labels = SoftLabels.from_posterior(findings.posterior, len(examples.classes))
+        rows, notes = np.flatnonzero(~posterior.classless), findings.overview.notes
         features = Features(examples.noting(*notes), evidence.take(rows), base.take(rows))
-        return features, soft_labels.take(rows)
+        candidates, weights = posterior.candidates[rows], posterior.probabilities[rows]
+        return features, SoftLabels.of(candidates, weights, len(examples.classes))
 
     def texts(self, classes: ClassList) -> tuple[Floats, NDArray[np.int64]]:
         """The unit embedding of every macro and micro prompt, and the class of each."""
@@ -103,7 +107,7 @@ class FeatureExtractor:
         )
         others = [v for v in scanned.views if v is not own and self.backends.uses(v.model)]
         evidence = replace(
-            evidence, views=(base, *others), groups=scanned.groups, novelty=scanned.novelty
+            scanned, classes=evidence.classes, views=(base, *others), answers=evidence.answers
         )
         return Features(examples, evidence, base)
 
@@ -114,8 +118,9 @@ class FeatureExtractor:
         classes = ResolvedClasses(examples.classes, examples.labels, [])
         run = auditor.audit(replace(examples.dataset, notes=[]), classes)
         examples = examples.without(run.errors).noting(*run.notes)
-        evidence = replace(run.evidence, answers=examples.answers)
-        findings = backends.screening.audit(evidence) if examples.answers else run.findings
+        evidence, findings = replace(run.evidence, answers=examples.answers), run.findings
+        if examples.answers:
+            findings = backends.screening.audit(evidence, doubt_answers=True)
         base = _whole_view(evidence, backends.clip.model)
         assert base is not None
         return Features(examples, evidence, base), findings

@@ -48,7 +48,7 @@ def tune(
     loop: TrainingLoop,
 ) -> Outcome:
     """A classifier on the `base` view. Without a `tower` the prompts stay as they are."""
-    with_head = partial(fit_head, base.embeddings, base.prompts, soft_labels, evidence.keys)
+    with_head = partial(fit_head, evidence, base, soft_labels)
     if tower is None:
         loop.progress.stage("Fitting the head")
         return Outcome(with_head(), soft_labels)

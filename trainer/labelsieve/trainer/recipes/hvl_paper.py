@@ -13,12 +13,13 @@ from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.encoders.towers import ImageEncoder, Towers
+from labelsieve.inference.arrays import Floats
 from labelsieve.pipeline.embedding import map_ahead
 from labelsieve.progress import Progress
 from labelsieve.trainer.data.augment import plain_view, strong_view
 from labelsieve.trainer.data.examples import Examples
 from labelsieve.trainer.data.features import Features
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
+from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
 from labelsieve.trainer.prompts.text_tower import fast_dtype
 from labelsieve.trainer.recipes.loop import TrainingLoop, TrainState, shuffled_batches
 from labelsieve.trainer.recipes.outcome import Outcome

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from labelsieve.artifacts.tuned import Weights
 from labelsieve.domain.evidence import ClassEmbeddings
+from labelsieve.inference.arrays import Floats
 from labelsieve.trainer.data.examples import Examples
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
+from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from torch.nn import functional as F
 from labelsieve.domain.annotations import Verdicts
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.partition import RELEASED_CODE
+from labelsieve.inference.arrays import Floats
 from labelsieve.remote.screening import RemoteScreening
-from labelsieve.trainer.data.soft_labels import Floats, Rows, SoftLabels
+from labelsieve.trainer.data.soft_labels import Rows, SoftLabels
 from labelsieve.trainer.prompts.contexts import ClassPrompts, Embed
 from labelsieve.trainer.prompts.cuda_graph import graphed
 from labelsieve.trainer.recipes.loop import TrainingLoop, TrainState, cosine_rate, shuffled_batches
