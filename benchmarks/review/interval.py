@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import data
-from benchmarks.review.simulation import Round, reseeded, simulate
+from benchmarks.review.simulation import MODEL, Round, simulate
+from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.review.estimate import estimate_errors
 
@@ -19,13 +20,13 @@ SHARE_ASKED = 0.3
 def reviews(
     folder: Path, name: str, seeds: range
 ) -> Iterator[tuple[str, data.Labels, list[Round]]]:
-    """Reviews of samples of a set. Odd seeds have CLIP alone, and even ones SigLIP too."""
+    """Reviews of samples of a set. Odd seeds have CLIP alone, and even ones every model."""
     whole = data.load(folder, name).train()
     for noise in (*NOISES, *whole.human):
         for seed in seeds:
             sample = whole.sample(ROWS_A_CLASS[name], seed)
-            models = ["vit-b-32"] if seed % 2 else ["vit-b-32", "siglip2"]
-            evidence = reseeded(sample.evidence(_labels(sample, noise, seed), models), seed)
+            labels = _labels(sample, noise, seed)
+            evidence = common.scanned(sample, labels, MODEL, alone=bool(seed % 2), seed=seed)
             sheet = int(SHARE_ASKED * len(sample) / SHEETS)
             yield noise, sample.truth, list(simulate(evidence, sample.truth, SHEETS * sheet, sheet))
 
@@ -60,7 +61,7 @@ def _print_row(name: str, figures: np.ndarray) -> None:
 
 
 def _labels(sample: data.LabelledSet, noise: str, seed: int) -> data.Labels:
-    truth, points = sample.truth, sample.view("vit-b-32").embeddings
+    truth, points = sample.truth, sample.view(MODEL).embeddings
     return {
         "clean": truth,
         "symmetric 25%": data.symmetric_noise(truth, 0.25, seed),

@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.quality.peer import cleanlab_probabilities, cleanlab_suggestions
-from benchmarks.review.simulation import reseeded, simulate
+from benchmarks.review.simulation import MODEL, SCANS, simulate
+from benchmarks.tuning import common
 from labelsieve.domain.evidence import Evidence
 from labelsieve.inference.decisions import final_labels
 
@@ -37,13 +38,16 @@ def report(folder: Path, seeds: range) -> None:
     cifar = data.load(folder, "cifar10n")
     given, questions = cifar.human["random1"], len(cifar) // 10
     print(f"{np.sum(given != cifar.truth)} of {len(cifar)} are wrong; {questions} questions")
-    for models in (["vit-b-32", "siglip2"], ["vit-b-32"]):
-        evidence = cifar.evidence(given, models)
-        print(" and ".join(models))
+    for scan, alone in SCANS.items():
+        evidence = (
+            cifar.evidence(given, [MODEL]) if alone else common.with_verifiers(cifar, given, MODEL)
+        )
+        print(scan)
         for how, left in down_cleanlabs_ranking(evidence, cifar.truth, questions).items():
             print(f"  cleanlab, {how}: {left}", flush=True)
         for seed in seeds:
-            first, *_, last = simulate(reseeded(evidence, seed), cifar.truth, questions, SHEET)
+            scanned = common.scanned(cifar, given, MODEL, alone=alone, seed=seed)
+            first, *_, last = simulate(scanned, cifar.truth, questions, SHEET)
             for state in (first, last):
                 posterior = state.findings.posterior
                 exported = np.sum(final_labels(state.evidence, posterior) != cifar.truth)

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from benchmarks.data import Labels
-from benchmarks.quality.methods import cascaded
 from labelsieve.artifacts.answers import Answer, as_evidence, in_force, key_text
 from labelsieve.domain.evidence import Evidence, Findings
 from labelsieve.inference.audit import audit
 from labelsieve.review.questions import choose
 from labelsieve.review.standing import Standing, standing_of
+
+MODEL = "vit-b-32"
+SCANS = {"Default models": False, "CLIP alone": True}
+"""Whether each kind of scan has `MODEL` alone."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,10 @@ class Round:
     beliefs: Standing
 
 
-def reseeded(evidence: Evidence, seed: int) -> Evidence:
-    """The evidence under other image keys, from which every random choice derives."""
-    keys = np.random.default_rng(seed).integers(2**64, size=len(evidence.keys), dtype=np.uint64)
-    return replace(evidence, keys=keys)
-
-
 def simulate(evidence: Evidence, truth: Labels, questions: int, sheet: int) -> Iterator[Round]:
-    """The state before any answer and after each sheet. Only the replies come from `truth`."""
+    """A scan's state before any answer and after each sheet. Only replies come from `truth`."""
     answers: list[Answer] = []
     labels = evidence.classes.labels
-    evidence = cascaded(evidence)
     while True:
         verdicts = in_force(answers, evidence.classes)
         evidence = replace(evidence, answers=as_evidence(verdicts, evidence.keys))

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.review.simulation import reseeded, simulate
+from benchmarks.review.simulation import MODEL, SCANS, simulate
 from benchmarks.tuning import common
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.evidence import Evidence
 from labelsieve.trainer.data.soft_labels import SoftLabels
 
-MODEL = "vit-b-32"
 SHEET = 50
 SHOWN = (100, 300, 500)
 
@@ -24,11 +23,13 @@ def report(folder: Path, seeds: range) -> None:
         classifier = common.tuned(evidence, soft_labels, model=MODEL, seed=seed)
         return common.accuracy(classifier, test, MODEL)
 
-    for models in ([MODEL], [MODEL, "siglip2"]):
-        unlabelled, table = train.evidence(np.full(len(train), NO_LABEL), models), []
-        common.print_header([" and ".join(models), *map(str, SHOWN), "All true labels"])
+    for scan, alone in SCANS.items():
+        table = []
+        common.print_header([scan, *map(str, SHOWN), "All true labels"])
         for seed in seeds:
-            evidence = reseeded(unlabelled, seed)
+            evidence = common.scanned(
+                train, np.full(len(train), NO_LABEL), MODEL, alone=alone, seed=seed
+            )
             rounds = simulate(evidence, train.truth, SHOWN[-1], SHEET)
             fits = [state.evidence for state in rounds if len(state.answers) in SHOWN]
             figures = [accuracy(fit, seed) for fit in fits]

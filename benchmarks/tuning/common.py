@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.data import MODELS, LabelledSet, load
+from benchmarks.data import MODELS, LabelledSet, Labels, load
+from benchmarks.quality import models
+from benchmarks.quality.methods import cascaded
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, Posterior
 from labelsieve.encoders.loading import choose_device, load_clip
 from labelsieve.inference.audit import audit
@@ -34,6 +36,28 @@ def train_and_test(data: Path, name: str) -> tuple[LabelledSet, LabelledSet]:
         return whole.train(), whole.test()
     held_out = np.arange(len(whole)) >= len(whole) * 3 // 4
     return whole.take(~held_out), whole.take(held_out)
+
+
+def with_verifiers(labelled: LabelledSet, labels: Labels, model: str) -> Evidence:
+    """The views of `model` and of the default verifiers, SigLIP 2 and DINOv2, of every row."""
+    evidence = labelled.evidence(labels, [model, "siglip2"])
+    images = [(labelled.folder / image).read_bytes() for image in labelled.ids]
+    dino = models.view(models.DINO, labelled.classes, images)
+    return replace(evidence, views=(*evidence.views, dino))
+
+
+def scanned(
+    labelled: LabelledSet, labels: Labels, model: str, *, alone: bool, seed: int
+) -> Evidence:
+    """What a scan with `model` gathers, `alone` or with the default verifiers.
+
+    The `seed` gives the images' keys, from which every random choice derives.
+    """
+    evidence = (
+        labelled.evidence(labels, [model]) if alone else with_verifiers(labelled, labels, model)
+    )
+    keys = np.random.default_rng(seed).integers(2**64, size=len(labelled), dtype=np.uint64)
+    return cascaded(replace(evidence, keys=keys))
 
 
 def described(labelled: LabelledSet, most: int | None = None) -> LabelledSet:

@@ -21,8 +21,10 @@ COLUMNS = (
     "TLFT",
     "Eq. 7",
     "Eq. 7, Eq. 8 unscaled",
-    "HVL",
-    "HVL, 10% wrong",
+    "CLIP alone",
+    "CLIP alone, 10% wrong",
+    "Default",
+    "Default, 10% wrong",
     "FSFT",
 )
 
@@ -56,26 +58,26 @@ def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
     """One figure for each of `COLUMNS`. The true labels stand in for the person who answers."""
     rng, count = np.random.default_rng(seed), len(train.classes)
 
-    def unlabelled(rows: LabelledSet) -> Evidence:
-        evidence = rows.evidence(np.full(len(rows), NO_LABEL), [MODEL])
-        return replace(evidence, keys=rng.permutation(evidence.keys))  # Other folds for each seed.
+    def unlabelled(rows: LabelledSet, *, alone: bool = True) -> Evidence:
+        return common.scanned(rows, np.full(len(rows), NO_LABEL), MODEL, alone=alone, seed=seed)
 
     tuned = partial(common.tuned, model=MODEL, seed=seed)
     evidence = unlabelled(train)
     clip = evidence.views[0]
     proposals = balanced_proposals(clip.prompts.mean_logits(clip.embeddings))
     yes, rows = proposals == train.truth, np.arange(len(train), dtype=np.int32)
-    careful = replace(evidence, answers=Annotations.answers(rows, proposals, yes))
-    careless = replace(
-        evidence, answers=Annotations.answers(rows, proposals, yes ^ (rng.random(len(yes)) < 0.1))
-    )
+    replies = yes, yes ^ (rng.random(len(yes)) < 0.1)
+    answered = [
+        replace(scan, answers=Annotations.answers(rows, proposals, said))
+        for scan in (evidence, unlabelled(train, alone=False))
+        for said in replies
+    ]
     classifiers = [
         tuned(evidence, common.certain(proposals, count)),
         tuned(unlabelled(train.take(yes)), common.certain(proposals[yes], count)),
-        linear_probe(careful, clip.prompts.logit_scale),
-        linear_probe(careful, 1),
-        tuned(careful),
-        tuned(careless),
+        linear_probe(answered[0], clip.prompts.logit_scale),
+        linear_probe(answered[0], 1),
+        *map(tuned, answered),
         tuned(evidence, common.certain(train.truth, count)),
     ]
     zero_shot, *others = (common.accuracy(c, test, MODEL) for c in (clip.prompts, *classifiers))
@@ -85,7 +87,7 @@ def measure(train: LabelledSet, test: LabelledSet, seed: int) -> list[float]:
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     common.print_header(["Set", *COLUMNS])
     for name in options.sets:

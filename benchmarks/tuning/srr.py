@@ -8,43 +8,44 @@ from benchmarks.tuning import common
 SHOTS = 16
 RATES = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
 KINDS = {"symmetric": symmetric_noise, "pair": pair_noise}
-SEEDS = {"eurosat": 3, "caltech": 1}
+SETS = ("eurosat", "caltech")
 
 
 def tuned_accuracy(
-    train: LabelledSet, labels: Labels, test: LabelledSet, models: list[str], seed: int
+    train: LabelledSet, labels: Labels, test: LabelledSet, alone: bool, seed: int
 ) -> float:
     """What `tune srr` does once its images are embedded."""
-    classifier = common.tuned(train.evidence(labels, models), model="rn50", seed=seed)
+    classifier = common.tuned(
+        common.scanned(train, labels, "rn50", alone=alone, seed=seed), model="rn50", seed=seed
+    )
     return common.accuracy(classifier, test, "rn50")
 
 
 def main() -> None:
     parser = common.arguments(__doc__)
-    parser.add_argument("--sets", nargs="+", choices=list(SEEDS), default=list(SEEDS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--rates", nargs="+", type=float, default=RATES)
     parser.add_argument("--descriptions", action="store_true", help="use the model-written ones")
     parser.add_argument("--no-verifier", action="store_true")
     options = parser.parse_args()
-    models = ["rn50"] if options.no_verifier else ["rn50", "siglip2"]
+    alone = options.no_verifier
     common.print_header(["Set", "Noise", *(f"{100 * rate:g}%" for rate in options.rates)])
     summaries = []
     for name in options.sets:
         pool, test = common.train_and_test(options.data, name)
         if options.descriptions:
             pool, test = common.described(pool), common.described(test)
-        samples = [pool.sample(SHOTS, seed) for seed in range(SEEDS[name])]
+        samples = [pool.sample(SHOTS, seed) for seed in range(options.seeds)]
         runs = np.zeros((len(KINDS), len(options.rates), len(samples)))
         for row, kind in zip(runs, KINDS, strict=True):
             for cell, rate in zip(row, options.rates, strict=True):
                 for seed, train in enumerate(samples):
                     labels = KINDS[kind](train.truth, rate, seed)
-                    cell[seed] = tuned_accuracy(train, labels, test, models, seed)
+                    cell[seed] = tuned_accuracy(train, labels, test, alone, seed)
             common.print_row([name, kind, *row.mean(axis=1)])
         zero_shot = common.accuracy(test.view("rn50").prompts, test, "rn50")
-        clean = np.mean(
-            [tuned_accuracy(t, t.truth, test, models, s) for s, t in enumerate(samples)]
-        )
+        clean = np.mean([tuned_accuracy(t, t.truth, test, alone, s) for s, t in enumerate(samples)])
         summaries.append([name, runs.mean(), runs.min(), zero_shot, clean])
     common.print_header(["Set", "Mean", "Worst single run", "Zero-shot", "No noise"])
     for summary in summaries:
