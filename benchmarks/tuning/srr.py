@@ -15,9 +15,8 @@ def tuned_accuracy(
     train: LabelledSet, labels: Labels, test: LabelledSet, alone: bool, seed: int
 ) -> float:
     """What `tune srr` does once its images are embedded."""
-    classifier = common.tuned(
-        common.scanned(train, labels, "rn50", alone=alone, seed=seed), model="rn50", seed=seed
-    )
+    evidence = common.scanned(train, labels, "rn50", alone=alone, seed=seed)
+    classifier = common.tuned(evidence, model="rn50", seed=seed)
     return common.accuracy(classifier, test, "rn50")
 
 

@@ -48,9 +48,8 @@ def fit_head(
     ridge.learn(soft_labels.table)
     of_names, of_ridge = _weigh(names, ridge, evidence, witnesses)
     text, head = of_names / (names.expected + 1e-3), of_ridge * ridge.affine()[1]
-    bias = (
-        text * (prompts.bias - CENTRING * prompts.mean_logits(np.asarray(space.centre))) + head[-1]
-    )
+    offsets = CENTRING * prompts.mean_logits(np.asarray(space.centre))
+    bias = text * (prompts.bias - offsets) + head[-1]
     # A class without rows counts as one of the usual size, so that its name can still find it.
     sizes = witnesses.weights @ soft_labels.table
     bias += np.log1p(np.where(sizes < 0.5, sizes.mean(), sizes))
