@@ -5,6 +5,7 @@ import resource
 import signal
 import sqlite3
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -78,6 +79,17 @@ def test_a_killed_embedded_scan_leaves_no_process(how, data, tmp_path, tiny_env)
     assert process.returncode in (-signal.SIGKILL, 130)
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+
+
+def test_ctrl_c_while_grpc_starts_a_call_ends_the_scan(data, tmp_path, tiny_server):
+    program = (
+        "import grpc._channel, signal; from labelsieve.cli.main import main\n"
+        "grpc._channel._run_channel_spin_thread = lambda _: signal.raise_signal(signal.SIGINT)\n"
+        "main()"
+    )
+    arguments = "scan", data, "--out", tmp_path / "run", "--server", tiny_server
+    done = subprocess.run([sys.executable, "-c", program, *arguments], timeout=120, check=False)
+    assert done.returncode == 130
 
 
 def test_a_kill_between_two_files_is_finished_by_the_next_reader(data, tmp_path, tiny_server):

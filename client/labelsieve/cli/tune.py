@@ -238,7 +238,7 @@ def _print_result(job: "Job") -> None:
 
     what = "labels" if job.spec.method == "srr" else "given or proposed labels"
     out.print(
-        f"Tuned on {job.rows:,} images. {about(job.estimated_noise)} of their {what} are "
+        f"Tuned on {job.rows:,} images. {about(job.estimated_noise or 0)} of their {what} are "
         f"wrong; {job.corrected_rows:,} were corrected."
     )
     if job.accuracy is not None:

@@ -1,5 +1,6 @@
 """A gRPC channel that can be replaced under the stubs that were built on it."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import grpc
 
 _RENEW_SECONDS = 5
+_CLOSE_SECONDS = 2
 
 
 class RenewableChannel:
@@ -27,7 +29,10 @@ class RenewableChannel:
 
     def close(self) -> None:
         """Close the present channel. An earlier one ends with its last call."""
-        self._channel.close()
+        # After a Ctrl-C that lands while gRPC starts a call, it waits for that call for good.
+        closing = threading.Thread(target=self._channel.close, name="close", daemon=True)
+        closing.start()
+        closing.join(_CLOSE_SECONDS)
 
     def __getattr__(self, kind: str) -> Callable[..., "_Method"]:
         """`unary_unary` and the like, which is all that a stub asks of a channel."""
