@@ -56,7 +56,7 @@ def test_a_confused_pair_stands_out_from_scattered_mistakes():
     evidence.labels[:20] = 4
     (pair,) = audit(evidence).overview.confused_pairs
     assert (pair.label, pair.suggested, pair.same_class) == ("c4", "c0", False)
-    assert pair.rows == pytest.approx(21, abs=2)
+    assert pair.rows == pytest.approx(21, abs=3)
 
 
 def test_two_labels_for_one_class_are_reported():

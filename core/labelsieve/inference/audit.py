@@ -16,7 +16,6 @@ from labelsieve.inference.arrays import (
     Indices,
     Mask,
     blocks,
-    normalise,
     ranks_within,
     softmax,
 )
@@ -26,6 +25,7 @@ from labelsieve.inference.groups import find_groups
 from labelsieve.inference.hyperparameters import DEFAULTS, Hyperparameters
 from labelsieve.inference.model import LabelModel
 from labelsieve.inference.novelty import Novelty, with_prior
+from labelsieve.inference.perception import Disagreement
 from labelsieve.inference.profile import Profile
 from labelsieve.inference.witnesses import Witnesses, verifier_sample
 
@@ -75,18 +75,19 @@ def fit(
     if witnesses.weights.any():
         model = LabelModel(evidence, witnesses, hyper, checkpoint)
         profile, conclusion, novelty = _conclude(model, evidence, witnesses)
-        cautious = normalise((model.cautious.joint() + 1e-30) * model.cautious.rows.answers(1e-6))
-        logits, width = model.likely.logits(), model.disagreement.width if model.disagreement else 1
+        cautious = model.assured()
+        logits, found = model.likely.logits(), model.disagreement
         notes = overview.notes(evidence.classes, profile, model.reads_names)
     else:
         profile = Profile.assumed([view.prompts for view in evidence.views])
-        novelty, cautious, width = np.full(len(labels), -np.inf), np.zeros(1), 0.1
+        novelty, cautious, found = np.full(len(labels), -np.inf), np.zeros(1), None
         conclusion = profile.conclude(labels, evidence.views, evidence.answers, novelty)
         logits, notes = conclusion.rows.logits(profile.weights), [UNFITTED]
 
     predicted = conclusion.rows.at(logits[:, :-1].argmax(axis=1))
     undecided = float(profile.undecided[predicted].mean())
-    calibration, bounds = _calibrate(conclusion, evidence, width, undecided)
+    conclusion = conclusion.calibrated(profile.calibration)
+    calibration, bounds = _calibrate(conclusion, evidence, found, undecided)
     error = profile.labeller.answer_error if doubt_answers else 0
     conclusion = conclusion.calibrated(calibration).answered(verdicts, novelty, error)
     posterior = conclusion.posterior(profile.undecided, profile.blind, cautious)
@@ -105,7 +106,7 @@ def fit(
             notes=notes + overview.unsure_notes(posterior) * (not profile.blind),
         ),
     )
-    return Audit(findings, replace(profile, calibration=calibration))
+    return Audit(findings, replace(profile, calibration=calibration.after(profile.calibration)))
 
 
 def _conclude(
@@ -138,25 +139,31 @@ def _conclude(
         likely.labeller,
         model.undecided,
         bool(model.disagreement and model.disagreement.blind),
-        novelty=usual,
+        # Sharpening says on which side of even odds a label lies, and not how far.
+        Calibration(slope=1 / model.sharpness),
+        usual,
     )
     frequency = likely.labeller.counts.frequency
     return profile, Conclusion.of(likely.rows, labels, likely.joint(), novelty, frequency), novelty
 
 
 def _calibrate(
-    conclusion: Conclusion, evidence: Evidence, width: float, undecided: float
+    conclusion: Conclusion, evidence: Evidence, found: Disagreement | None, undecided: float
 ) -> tuple[Calibration, Floats]:
     """As `calibrate`. The range leans upward, as a mistake that the sources share is not seen."""
     labelled, given = evidence.labels >= 0, conclusion.given
     if not labelled.any():
         return Calibration(), np.zeros(2)
-    asked, wrong = labelled & evidence.verdicts.answered, conclusion.wrong[labelled]
+    asked, wrong = (
+        labelled & evidence.verdicts.answered,
+        (conclusion.mass * ~given).sum(axis=1)[labelled],
+    )
     others, likelihood = (conclusion.mass * ~given)[asked], conclusion.rows.answers(0.02)[asked]
     if_wrong = (others * likelihood).sum(axis=1) / others.sum(axis=1)
     likelihoods = np.array([likelihood[given[asked]], if_wrong])
-    below = 0.2 * width + undecided * wrong.mean()
-    above = 0.7 * width + undecided * (1 - wrong.mean())
+    rate, width = float(wrong.mean()), found.width if found else 0.1
+    unexplained = np.clip(found.overall - rate if found else 1, 0.45 * width, 0.8 * width)
+    below, above = 0.3 * width + undecided * rate, unexplained + undecided * (1 - rate)
     return calibrate(log_odds_of(wrong), asked[labelled], likelihoods, below, above)
 
 

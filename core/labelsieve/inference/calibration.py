@@ -1,6 +1,7 @@
 """What is not known of the share of wrong labels, and what answers teach about it."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
@@ -12,7 +13,7 @@ LEVEL = 0.9
 _LEVELS = (np.arange(200) + 0.5) / 200
 _SLOPES = np.exp(0.3 * ndtri((np.arange(5) + 0.5) / 5))
 _SHIFTS = np.linspace(-16, 16, 321)
-_BINS = np.linspace(-24, 24, 385)
+_BINS = np.linspace(-35, 35, 561)
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Calibration:
     def wrong(self, log_odds: Floats) -> Floats:
         """The probability that each label is wrong."""
         return expit(self.shift + self.slope * log_odds)
+
+    def after(self, first: Self) -> Self:
+        """The one that does what `first` and then this do."""
+        return type(self)(self.shift + self.slope * first.shift, self.slope * first.slope)
 
 
 def calibrate(
@@ -66,4 +71,4 @@ def _histogram(log_odds: Floats) -> Floats:
 
 def log_odds_of(wrong: Floats) -> Floats:
     """Those of some probabilities, kept finite."""
-    return logit(np.clip(wrong, 1e-10, 1 - 1e-10))
+    return logit(np.clip(wrong, 1e-15, 1 - 1e-15))

@@ -13,6 +13,8 @@ from labelsieve.inference.calibration import Calibration, log_odds_of
 from labelsieve.inference.shortlist import Shortlist
 
 CANDIDATES = 5
+WRONG_LABEL = 3.0
+"""The log-odds of no class that a wrong label adds: it is one of the few ways to be wrong."""
 NOISY_BELOW, CLEAN_FROM = 0.2, 0.8
 
 
@@ -33,37 +35,28 @@ class Conclusion:
         """`novelty` is the log-odds of no class by the image. Such an image gets any label."""
         joint = joint.astype(np.float64) + 1e-60
         by_chance = rows.product(frequency[rows.votes.labels, None])[:, 0]
-        none = expit(novelty + np.log(by_chance / joint.sum(axis=1)))
-        # Slight oddness is common, and would drown the small doubts of a clean set.
-        return cls(rows, labels, normalise(joint), none * (none > 0.1))
+        none = expit(novelty + np.minimum(np.log(by_chance / joint.sum(axis=1)), WRONG_LABEL))
+        return cls(rows, labels, normalise(joint), none)
 
     @property
     def given(self) -> Mask:
         """The column of each row's label."""
         return self.rows.classes == self.labels[:, None]
 
-    @property
-    def wrong(self) -> Floats:
-        """The probability that each label is wrong."""
-        return self.none + (1 - self.none) * (self.mass * ~self.given).sum(axis=1)
-
     def calibrated(self, calibration: Calibration) -> Self:
-        """With the odds against each label moved."""
-        before = np.clip(self.wrong, 1e-10, 1 - 1e-10)
-        after = np.where(self.labels >= 0, calibration.wrong(log_odds_of(before)), before)
-        factors = np.where(
-            self.given, ((1 - after) / (1 - before))[:, None], (after / before)[:, None]
+        """With the odds against each label moved, and the other classes' as flat or as steep."""
+        given, others = self.given, self.mass * ~self.given
+        wrong = calibration.wrong(log_odds_of(others.sum(axis=1)))[:, None]
+        others = normalise(others**calibration.slope + 1e-99 * ~given)
+        return replace(
+            self,
+            mass=np.where(given, 1 - wrong, others * np.where(self.labels[:, None] >= 0, wrong, 1)),
         )
-        none = np.minimum(self.none * after / before, 1)
-        return replace(self, mass=normalise(self.mass * factors), none=none)
 
     def answered(self, verdicts: Verdicts, novelty: Floats, error: float) -> Self:
-        """With each row's own answers, of which a share `error` is taken to be wrong.
-
-        A rejected label makes no class likelier: that is one of the few ways to be wrong.
-        """
+        """With each row's own answers, of which a share `error` is taken to be wrong."""
         rejected = (self.given & ~self.rows.allowed).any(axis=1)
-        none = np.where(rejected, np.maximum(self.none, expit(novelty + 3)), self.none)
+        none = np.where(rejected, np.maximum(self.none, expit(novelty + WRONG_LABEL)), self.none)
         none = np.select([verdicts.classless, verdicts.confirmed >= 0], [1, 0], none)
         return replace(
             self, mass=normalise(self.mass * self.rows.answers(error) + 1e-99), none=none
@@ -76,14 +69,16 @@ class Conclusion:
         `cautious` [rows, columns] is the cautious posterior.
         """
         classes, classless = self.rows.classes[:, :-1], self.none > 0.5
-        mass = (self.mass * np.where(classless, 0, 1 - self.none)[:, None])[:, :-1]
+        # Slight oddness is common, and would drown the small doubts of a clean set.
+        some_class = np.where(classless, 1 - self.none, 1)
+        mass = self.mass[:, :-1] * ~classless[:, None]
         ranking = np.where(classless[:, None], self.given[:, :-1], mass)
         order = np.lexsort((classes, -ranking), axis=1)[:, :CANDIDATES]
         candidates = np.take_along_axis(classes, order, 1).astype(np.int32)
         mass = np.take_along_axis(mass, order, 1)
         cautious = np.take_along_axis(np.broadcast_to(cautious, self.mass.shape), order, 1)
         quality = np.where(
-            self.labels >= 0, (1 - self.none) * (self.mass * self.given).sum(axis=1), np.nan
+            self.labels >= 0, some_class * (self.mass * self.given).sum(axis=1), np.nan
         )
 
         settled = classless | (self.rows.allowed.sum(axis=1) == 1)
@@ -98,6 +93,6 @@ class Conclusion:
             [Segment.NONE, Segment.AMBIGUOUS, Segment.CLEAN, Segment.NOISY],
             Segment.AMBIGUOUS,
         )
-        assured = np.minimum(cautious[:, 0], mass[:, 0]) * ~doubted
+        assured = cautious[:, 0] * (1 - self.none) * (mass[:, 0] > 0.5) * ~doubted
         mass, assured = mass.astype(np.float32), assured.astype(np.float32)
         return Posterior(quality, segment.astype(np.uint8), candidates, mass, assured)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 class Hyperparameters:
     """No user sets these. The benchmarks vary them, to choose them and to take parts out."""
 
-    ridge: float = 8.0
+    ridge: float = 1.0
     """λ: the penalty of the classifier on embeddings, whose mean squared length is 1."""
+    smoothing: float = 8.0
+    """What λ gains where the labels are a person's, whose habits must not be learned in detail."""
     equalising: float = 0.85
     """κ: how far each class's scores are scaled to one spread, from 0 to 1."""
     rounds: int = 5
@@ -19,7 +21,7 @@ class Hyperparameters:
     """The clearest images of each class, on which a classifier hardly errs."""
     allowance: float = 1.0
     """a: what it does get wrong there, as a multiple of its squared error on the other images."""
-    slope: float = 3.3
+    slope: float = 3.5
     """η: how much a person's log-odds of a mistake rise from the clearest image to the least."""
     look_share: float = 0.5
     """γ: the share of a person's mistakes that go to a class that the image looks like."""

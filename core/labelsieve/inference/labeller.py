@@ -29,7 +29,9 @@ class Counts:
         labels = csr_array((np.ones(len(votes)), (votes.labels, votes.rows)), truth.shape[::-1])
         wrong, given = labels @ truth, labels @ weights + 1
         wrong.setdiag(0)
-        return cls(truth.sum(axis=0), given / given.sum(), wrong.astype(np.float32))
+        # Rows that label themselves must not starve a class, so each also counts evenly for all.
+        sizes = truth.sum(axis=0) + np.delete(weights, votes.rows).sum() / rows.count
+        return cls(sizes, given / given.sum(), wrong.astype(np.float32))
 
     @classmethod
     def none(cls, count: int) -> Self:

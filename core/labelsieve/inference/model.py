@@ -84,24 +84,49 @@ class LabelModel:
         elif share > 0.05:  # Learning from its own guesses entrenches what it shares with a person.
             keep = hyper.keeping * share * given.sum(axis=1)[:, None]
             targets = (targets * (1 - keep) + given * keep).tocsr().astype(np.float32)
+            smoother = replace(hyper, ridge=hyper.ridge + share * hyper.smoothing)
+            self.sources = sources_of(evidence, witnesses, smoother)
             estimate = self._round(targets, estimate.weights, estimate.labeller)
-        self.cautious = estimate
+        self.cautious, self._blur = estimate, blur
 
         weights = sharpened(estimate.weights, self._learns, blur, hyper)
         for _ in range(2):  # The second time counts the mistakes that the first has found.
             estimate = self._anchor(estimate, weights, share)
         self.likely, self.disagreement = estimate, self._disagreement(estimate)
-        lifts = (self._names(estimate.rows) * estimate.posterior()).sum(axis=1)
-        self.reads_names = bool(np.average(lifts, weights=self._worth) > 0.5)
+        named = self._names(estimate.rows)[:, :-1].argmax(axis=1) == estimate.posterior()[
+            :, :-1
+        ].argmax(axis=1)
+        self.reads_names = bool(np.average(named, weights=self._worth) > 0.3 + 0.7 / len(names))
         if found := self.disagreement:
             # With no names and few answers, all rests on most labels being right.
             unchecked = not self.reads_names and evidence.answers.yes.sum() < len(names)
             self.undecided |= found.blind or (unchecked and found.clear > 0.4)
 
+    @property
+    def sharpness(self) -> float:
+        """How many times the weights of `likely` are those of `cautious`."""
+        return 1 + self._blur * self._hyper.sharpening
+
+    def assured(self) -> Floats:
+        """The cautious posterior of each class that most of the sources' weight is for, else 0.
+
+        It is sharpened only as far as the sources agree with one another on all the images.
+        """
+        rows, weights = self.cautious.rows, self.cautious.weights
+        support, every = np.zeros(rows.classes.shape), np.arange(len(rows.classes))
+        for scores, weight in zip(rows.scores, weights / weights.sum(), strict=True):
+            support[every, scores[:, :-1].argmax(axis=1)] += weight
+        accord = np.average(support.max(axis=1), weights=self._worth) * (len(weights) > 2)
+        sharper = weights * (1 + self._blur * np.interp(accord, (0.8, 1), (0, 1)))
+        joint = replace(self.cautious, weights=sharper).joint() + 1e-30
+        return normalise(joint * rows.answers(1e-6)) * (support > 0.5)
+
     def _settle(self, targets: csr_array, labeller: Labeller) -> Estimate:
         """Expectation-maximisation: the sources learn the posterior, which then follows them."""
         weights, large = self._expected, np.prod(targets.shape) > LARGE_CELLS
-        for _ in range(min(self._hyper.rounds, 2) if large else self._hyper.rounds):
+        rounds = min(self._hyper.rounds, 2) if large else self._hyper.rounds
+        # Rows without labels take longer to gather under their classes.
+        for _ in range(round(rounds * (1 + 3 * np.mean(self._evidence.labels < 0)))):
             estimate = self._round(targets, weights, labeller)
             weights, labeller = estimate.weights, estimate.labeller
             before, targets = targets, estimate.rows.sparse(estimate.posterior())

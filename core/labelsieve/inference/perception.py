@@ -26,7 +26,7 @@ class Disagreement:
     """How often the labels differ from the class that the image alone suggests."""
 
     clear: float
-    """Among the clearest images of each class."""
+    """Among the clearest images of each class, that are in the clearer half of all."""
     overall: float
     chance: float
     """What it would be if the labels had nothing to do with the images."""
@@ -46,14 +46,16 @@ class Disagreement:
         logits, weights = logits[rows.votes.rows], weights[rows.votes.rows]
         best = rows.classes[rows.votes.rows, column := logits[:, :-1].argmax(axis=1)]
         ahead, strata = lead(logits[:, :-1]), np.where(weights > 0, best + 1, 0)
-        within = ranks_within(strata, -ahead) < share * np.bincount(strata)[strata]
+        # A class that the sources propose more often than people do must not dilute the clear ones.
+        sizes = [np.bincount(each, weights > 0, rows.count) for each in (best, rows.votes.labels)]
+        within = ranks_within(strata, -ahead) < share * np.r_[0, np.minimum(*sizes) + 1][strata]
         least = np.full(rows.count + 1, np.inf)
         np.minimum.at(least, strata[within], ahead[within])
+        least = np.maximum(least, np.median(ahead[weights > 0]))
         clear = weights * (ahead > least[strata] - 1e-3)  # Equals go together, in any order.
         differs, leads = best != rows.votes.labels, np.quantile(ahead[weights > 0], _EVEN)
         among, overall = (float(np.average(differs, weights=some)) for some in (clear, weights))
-        sizes = [np.bincount(each, weights, rows.count) for each in (best, rows.votes.labels)]
-        chance, unclear = 1 - float(np.dot(*sizes) / weights.sum() ** 2), unclarity(logits, leads)
+        chance, unclear = 1 - float(np.dot(*sizes) / sizes[0].sum() ** 2), unclarity(logits, leads)
         return cls(among, overall, chance, leads, unclear, column, differs, weights, clear)
 
     @property

@@ -41,6 +41,6 @@ def fit_weights(
         return -gain / size, -np.r_[by_weight, by_share] / size
 
     bounds = [(0, None)] * len(expected) + [(-6, 6), (-9, -1)]
-    start, options = np.r_[expected, 0, -4], {"ftol": 1e-7, "maxfun": 60}
+    start, options = np.r_[expected, 0, -4], {"ftol": 1e-9, "maxfun": 80}
     found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return found[:-2], float(expit(found[-2])), float(expit(found[-1]))
