@@ -90,7 +90,7 @@ def any_evidence(draw):
     options = {
         "apart": draw(st.sampled_from([0, 1, 1000])),
         "names": draw(st.booleans()),
-        "width": draw(st.sampled_from([3, 16])),
+        "width": draw(st.sampled_from([1, 3, 16])),
     }
     evidence, truth = world(sizes, verifier=True, **options)
 
@@ -136,13 +136,18 @@ def test_any_evidence_gives_probabilities(evidence, data):
     check_probabilities(profile.score(evidence.labels, views), evidence.labels)
 
 
-@settings(phases=[Phase.generate])
-@given(any_evidence(), st.randoms())
-def test_row_order_changes_nothing(evidence, random):
-    order = np.array(random.sample(range(len(evidence.labels)), len(evidence.labels)))
+@pytest.mark.parametrize("seed", range(8))
+def test_row_order_changes_nothing(seed):
+    rng = np.random.default_rng(seed)
+    evidence, _ = world(rng.integers(2, 60, 5), apart=0.7, verifier=True, seed=seed)
+    evidence = take(mislabel(evidence, 0.05 * seed), np.r_[: len(evidence.keys), 0, 1, 1])
+    evidence = verified(evidence, rng.random(len(evidence.keys)) < 0.6)
+    evidence.labels[rng.random(len(evidence.keys)) < 0.1] = -1
+    evidence.splits[rng.random(len(evidence.keys)) < 0.1] = Split.TEST
+    order = rng.permutation(len(evidence.keys))
     before, after = audit(evidence), audit(take(evidence, order))
     assert after.posterior.quality == pytest.approx(
-        before.posterior.quality[order], abs=0.01, nan_ok=True
+        before.posterior.quality[order], abs=0.002, nan_ok=True
     )
     for name in ("gmm_segment", "duplicate_group", "outlier"):
         assert np.array_equal(getattr(after, name), getattr(before, name)[order])

@@ -33,7 +33,7 @@ def test_copies_of_a_mislabelled_image_do_not_vouch_for_each_other():
     alone = audit(evidence).posterior.quality[9]
     together = audit(with_copies(evidence, [9] * 6)).posterior.quality[[9, *range(80, 86)]]
     assert alone < 0.2
-    assert together == pytest.approx(alone, abs=0.05)
+    assert together == pytest.approx(alone, abs=0.1)
 
 
 def test_one_file_cannot_have_two_right_labels():

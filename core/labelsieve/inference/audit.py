@@ -75,7 +75,7 @@ def fit(
     if witnesses.weights.any():
         model = LabelModel(evidence, witnesses, hyper, checkpoint)
         profile, conclusion, novelty = _conclude(model, evidence, witnesses)
-        cautious = model.assured()
+        cautious, guessed = model.assured(), model.first_guess
         logits, found = model.likely.logits(), model.disagreement
         notes = overview.notes(evidence.classes, profile, model.reads_names)
     else:
@@ -83,6 +83,7 @@ def fit(
         novelty, cautious, found = np.full(len(labels), -np.inf), np.zeros(1), None
         conclusion = profile.conclude(labels, evidence.views, evidence.answers, novelty)
         logits, notes = conclusion.rows.logits(profile.weights), [UNFITTED]
+        guessed = conclusion.rows.at(logits[:, :-1].argmax(axis=1))
 
     predicted = conclusion.rows.at(logits[:, :-1].argmax(axis=1))
     undecided = float(profile.undecided[predicted].mean())
@@ -102,7 +103,7 @@ def fit(
         overview=Overview(
             noise_rate=rate,
             noise_range=noise_range,
-            confused_pairs=overview.confused_pairs(evidence.classes, labels, posterior, predicted),
+            confused_pairs=overview.confused_pairs(evidence.classes, labels, posterior, guessed),
             notes=notes + overview.unsure_notes(posterior) * (not profile.blind),
         ),
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Hyperparameters:
     """No user sets these. The benchmarks vary them, to choose them and to take parts out."""
 
-    ridge: float = 1.0
+    ridge: float = 1.5
     """λ: the penalty of the classifier on embeddings, whose mean squared length is 1."""
     smoothing: float = 8.0
     """What λ gains where the labels are a person's, whose habits must not be learned in detail."""
@@ -19,8 +19,8 @@ class Hyperparameters:
     """The share of a person's labels that the sources go on learning, beside the posterior."""
     clear_share: float = 0.25
     """The clearest images of each class, on which a classifier hardly errs."""
-    allowance: float = 1.0
-    """a: what it does get wrong there, as a multiple of its squared error on the other images."""
+    allowance: float = 1.6
+    """a: what it does get wrong there, as a multiple of about its squared error."""
     slope: float = 3.5
     """η: how much a person's log-odds of a mistake rise from the clearest image to the least."""
     look_share: float = 0.5

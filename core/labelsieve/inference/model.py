@@ -50,6 +50,10 @@ class Estimate:
         weights = self.rows.common(self.weights) if common else self.weights
         return self.rows.logits(weights) + self.labeller.counts.log_prior(self.rows, self.own)
 
+    def best(self) -> Indices:
+        """The column that each image alone suggests."""
+        return self.logits()[:, :-1].argmax(axis=1)
+
 
 class LabelModel:
     """`cautious` blames the labeller only where it must, and `likely` as far as people do err."""
@@ -75,18 +79,23 @@ class LabelModel:
 
         given = _taken_at_their_word(evidence)
         labeller = Labeller(replace(Counts.none(given.shape[1]), sizes=self._worth @ given), -1)
-        estimate = self._settle(given, labeller)
+        estimate = self._round(given, self._expected, labeller)
+        self.first_guess = estimate.rows.at(estimate.best())
+        """Each image's class by the given labels alone, of which its own has had no echo yet."""
+        estimate = self._settle(given, estimate)
         share, blur = self._perception(estimate)
         names, self.undecided = self._name(estimate, share)
         targets = estimate.rows.sparse(estimate.posterior())
         if (names != np.arange(len(names))).any():
-            estimate = self._settle(targets[:, np.argsort(names)], labeller)
+            targets = targets[:, np.argsort(names)]
+            estimate = self._settle(targets, self._round(targets, self._expected, labeller))
         elif share > 0.05:  # Learning from its own guesses entrenches what it shares with a person.
             keep = hyper.keeping * share * given.sum(axis=1)[:, None]
             targets = (targets * (1 - keep) + given * keep).tocsr().astype(np.float32)
             smoother = replace(hyper, ridge=hyper.ridge + share * hyper.smoothing)
             self.sources = sources_of(evidence, witnesses, smoother)
             estimate = self._round(targets, estimate.weights, estimate.labeller)
+            share, blur = self._perception(estimate)
         self.cautious, self._blur = estimate, blur
 
         weights = sharpened(estimate.weights, self._learns, blur, hyper)
@@ -113,25 +122,20 @@ class LabelModel:
         It is sharpened only as far as the sources agree with one another on all the images.
         """
         rows, weights = self.cautious.rows, self.cautious.weights
-        support, every = np.zeros(rows.classes.shape), np.arange(len(rows.classes))
-        for scores, weight in zip(rows.scores, weights / weights.sum(), strict=True):
-            support[every, scores[:, :-1].argmax(axis=1)] += weight
-        accord = np.average(support.max(axis=1), weights=self._worth) * (len(weights) > 2)
-        sharper = weights * (1 + self._blur * np.interp(accord, (0.8, 1), (0, 1)))
+        discord = self._discord(self.cautious) or 1
+        sharper = weights * (1 + self._blur * max(1 - 7 * discord, 0))
         joint = replace(self.cautious, weights=sharper).joint() + 1e-30
-        return normalise(joint * rows.answers(1e-6)) * (support > 0.5)
+        return normalise(joint * rows.answers(1e-6)) * (rows.support(weights) > 0.5)
 
-    def _settle(self, targets: csr_array, labeller: Labeller) -> Estimate:
-        """Expectation-maximisation: the sources learn the posterior, which then follows them."""
-        weights, large = self._expected, np.prod(targets.shape) > LARGE_CELLS
-        rounds = min(self._hyper.rounds, 2) if large else self._hyper.rounds
+    def _settle(self, targets: csr_array, estimate: Estimate) -> Estimate:
+        """Expectation-maximisation, from a first round on `targets`."""
+        rounds = min(self._hyper.rounds, 2 if np.prod(targets.shape) > LARGE_CELLS else 99)
         # Rows without labels take longer to gather under their classes.
-        for _ in range(round(rounds * (1 + 3 * np.mean(self._evidence.labels < 0)))):
-            estimate = self._round(targets, weights, labeller)
-            weights, labeller = estimate.weights, estimate.labeller
+        for _ in range(1, round(rounds * (1 + 3 * np.mean(self._evidence.labels < 0)))):
             before, targets = targets, estimate.rows.sparse(estimate.posterior())
             if np.average(_top(before) != _top(targets), weights=self._worth) <= SETTLED:
                 break
+            estimate = self._round(targets, estimate.weights, estimate.labeller)
         return estimate
 
     def _round(self, targets: csr_array, weights: Floats, labeller: Labeller) -> Estimate:
@@ -192,10 +196,18 @@ class LabelModel:
         if not self._worth[estimate.rows.votes.rows].any():
             return None
         logits = estimate.logits(common=True)
-        return Disagreement.of(estimate.rows, logits, self._worth, self._hyper.clear_share)
+        share, discord = self._hyper.clear_share, self._discord(estimate)
+        return Disagreement.of(estimate.rows, logits, self._worth, share, discord)
+
+    def _discord(self, estimate: Estimate) -> float | None:
+        """The share of the weight that is against the best class. One model alone cannot tell."""
+        if estimate.rows.whole.sum() < 3:
+            return None
+        support = estimate.rows.support(estimate.rows.common(estimate.weights))
+        return 1 - float(np.average(support.max(axis=1), weights=self._worth))
 
     def _name(self, estimate: Estimate, share: float) -> tuple[Indices, Mask]:
-        rows, best, hyper = estimate.rows, estimate.logits()[:, :-1].argmax(axis=1), self._hyper
+        rows, best, hyper = estimate.rows, estimate.best(), self._hyper
         # People confuse some classes both ways, but do not swap them wholesale as a script may.
         margin = hyper.naming_margin * (1 - 0.8 * share)
         names = self._names(rows) * hyper.names_vote

@@ -26,10 +26,12 @@ class Disagreement:
     """How often the labels differ from the class that the image alone suggests."""
 
     clear: float
-    """Among the clearest images of each class, that are in the clearer half of all."""
+    """Among the clearest images of each class."""
     overall: float
     chance: float
     """What it would be if the labels had nothing to do with the images."""
+    discord: float
+    """The sources' own error, as they show it by disagreeing with one another."""
     leads: Floats
     """As `Labeller.leads`."""
     unclarity: Floats
@@ -41,22 +43,23 @@ class Disagreement:
     clear_weights: Floats
 
     @classmethod
-    def of(cls, rows: Shortlist, logits: Floats, weights: Floats, share: float) -> Self:
+    def of(
+        cls, rows: Shortlist, logits: Floats, weights: Floats, share: float, discord: float | None
+    ) -> Self:
         """From the logits of P(true class | image), and each row's weight as a witness."""
         logits, weights = logits[rows.votes.rows], weights[rows.votes.rows]
         best = rows.classes[rows.votes.rows, column := logits[:, :-1].argmax(axis=1)]
         ahead, strata = lead(logits[:, :-1]), np.where(weights > 0, best + 1, 0)
-        # A class that the sources propose more often than people do must not dilute the clear ones.
-        sizes = [np.bincount(each, weights > 0, rows.count) for each in (best, rows.votes.labels)]
-        within = ranks_within(strata, -ahead) < share * np.r_[0, np.minimum(*sizes) + 1][strata]
+        within = ranks_within(strata, -ahead) < share * np.bincount(strata)[strata]
         least = np.full(rows.count + 1, np.inf)
         np.minimum.at(least, strata[within], ahead[within])
-        least = np.maximum(least, np.median(ahead[weights > 0]))
         clear = weights * (ahead > least[strata] - 1e-3)  # Equals go together, in any order.
         differs, leads = best != rows.votes.labels, np.quantile(ahead[weights > 0], _EVEN)
         among, overall = (float(np.average(differs, weights=some)) for some in (clear, weights))
+        sizes = [np.bincount(each, weights, rows.count) for each in (best, rows.votes.labels)]
         chance, unclear = 1 - float(np.dot(*sizes) / sizes[0].sum() ** 2), unclarity(logits, leads)
-        return cls(among, overall, chance, leads, unclear, column, differs, weights, clear)
+        discord = max(overall - among, 0) if discord is None else discord
+        return cls(among, overall, chance, discord, leads, unclear, column, differs, weights, clear)
 
     @property
     def blind(self) -> bool:
@@ -64,7 +67,8 @@ class Disagreement:
 
         Cohen's κ over all images measures both. Its share of κ on the clearest measures the second.
         """
-        overall, clear = (max(self.chance - rate, 0) for rate in (self.overall, self.clear))
+        error = np.sqrt(self.overall * (1 - self.overall) / self.weights.sum())
+        overall, clear = (max(self.chance - rate, 0) for rate in (self.overall + error, self.clear))
         return self.overall > 0.25 and overall**2 <= 0.25 * self.chance * max(clear, overall)
 
     @property
@@ -79,7 +83,10 @@ class Disagreement:
 
         Four more images, at half the overall rate, steady the count of a small set.
         """
-        count, own = self.clear_weights.sum(), allowance * max(self.overall - self.clear, 0) ** 2
+        count, own = (
+            self.clear_weights.sum(),
+            allowance * max(self.overall - self.clear, 0) * self.discord,
+        )
         return max(count * (self.clear - own) + 4 * self.overall / 2, 0) + 0.05
 
     def log_odds(self, slope: float, allowance: float) -> float:

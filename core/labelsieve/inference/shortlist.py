@@ -78,6 +78,13 @@ class Shortlist:
         kept = (weights + 1e-3) * self.whole
         return kept * weights.sum() / kept.sum()
 
+    def support(self, weights: Floats) -> Floats:
+        """The share of the sources' weight for which each column is the best."""
+        support, rows = np.zeros(self.classes.shape, np.float32), np.arange(len(self.classes))
+        for scores, weight in zip(self.scores, weights / weights.sum(), strict=True):
+            support[rows, scores[:, :-1].argmax(axis=1)] += weight
+        return support
+
     def lookup(self, values: Floats) -> Floats:
         """Each column's entry of `values` [classes]. That of the rest is their sum."""
         found = np.append(values, 0).astype(np.float32)[self.classes]
