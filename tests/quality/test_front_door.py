@@ -43,9 +43,7 @@ def audit(client):
 
 def test_an_audit_gives_a_scan_s_scores_in_input_order(audit, tiny_server):
     *scores, junk = audit.scores
-    assert sum(score.outlier for score in scores) <= 1  # The most off-colour picture may be.
-    expected = ["" if score.outlier else true for score, true in zip(scores, TRUTH, strict=True)]
-    assert [score.suggested for score in scores] == expected
+    assert [score.suggested for score in scores] == TRUTH
     assert junk.error and junk.quality is None
     assert audit.overview.noise_rate == pytest.approx(0.1, abs=0.02)
     low, high = audit.overview.noise_range

@@ -30,13 +30,6 @@ def by_id(table):
     return {row["id"]: row for row in table.to_pylist()}
 
 
-def check_suggestions(rows, truth):
-    """The tiny models may take the most off-colour picture for one of no class."""
-    odd = {row["id"]: "" for row in rows if row["outlier"]}
-    assert len(odd) <= 1
-    assert {row["id"]: row["suggested"] for row in rows} == truth | odd
-
-
 def test_the_wrong_labels_come_first_with_the_right_suggestion(data, truth, tiny_server, tmp_path):
     result = scan(data, out=tmp_path / "run", server=tiny_server)
 
@@ -44,7 +37,7 @@ def test_the_wrong_labels_come_first_with_the_right_suggestion(data, truth, tiny
     wrong = {name for name, true in truth.items() if not name.startswith(true)}
     assert {row["id"] for row in rows[: len(wrong)]} == wrong
     assert {row["id"] for row in rows if row["flagged"]} == wrong
-    check_suggestions(rows, truth)
+    assert {row["id"]: row["suggested"] for row in rows} == truth
     assert [row["quality"] for row in rows] == sorted(row["quality"] for row in rows)
     assert result.scores.to_pylist() == rows
     with (tmp_path / "run/scores.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -76,7 +69,7 @@ def test_an_unreadable_image_fails_alone(data, truth, tiny_server):
     for row in (first, second):
         assert row["error"]
         assert (row["quality"], row["flagged"], row["suggested"]) == (None, False, "")
-    check_suggestions(scored, truth)
+    assert {row["id"]: row["suggested"] for row in scored} == truth
     assert (result.summary.scored, result.summary.errors) == (90, 2)
 
 

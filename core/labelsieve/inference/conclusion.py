@@ -35,7 +35,10 @@ class Conclusion:
         """`novelty` is the log-odds of no class by the image. Such an image gets any label."""
         joint = joint.astype(np.float64) + 1e-60
         by_chance = rows.product(frequency[rows.votes.labels, None])[:, 0]
-        none = expit(novelty + np.minimum(np.log(by_chance / joint.sum(axis=1)), WRONG_LABEL))
+        # However few the classes are, a label that the image bears out speaks for being of one.
+        support = joint.sum(axis=1)
+        by_label = np.minimum(np.log(by_chance / support), WRONG_LABEL * (1 - 2 * support))
+        none = expit(novelty + by_label * (labels >= 0))
         return cls(rows, labels, normalise(joint), none)
 
     @property

@@ -108,11 +108,13 @@ def _measures(view: ModelView, rows: Indices, sums: Floats, witnesses: Floats) -
     lengths = dot_rows(means, means)[:, 0]
     variance = witnesses @ (1 - lengths) / max(witnesses.sum(), 1)
     offsets = 1 + lengths - variance / np.maximum(witnesses, 1)
+    # Within half the spread of the means from one of them, no image is odder than another.
+    near = np.var(means, axis=0).sum() / 4 if len(means) else 0
     measures = np.empty((len(rows), 2 if len(prompts.bias) else 1), np.float32)
     for run in runs(len(rows), BLOCK):
         points = view.embeddings[rows[run]].astype(np.float32)
         squares = (offsets - 2 * points @ means.T).min(axis=1, initial=4)
-        measures[run, 0] = np.sqrt(squares.clip(0))
+        measures[run, 0] = np.sqrt(squares.clip(near))
         if len(prompts.bias):
             cosines = prompts.mean_logits(points) / prompts.logit_scale
             measures[run, 1] = cosines.mean(axis=1) - cosines.max(axis=1)
