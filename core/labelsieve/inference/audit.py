@@ -11,14 +11,7 @@ from labelsieve.domain.evidence import Evidence, Findings, ModelView, Overview
 from labelsieve.domain.items import Split
 from labelsieve.domain.partition import PAPER_TEXT
 from labelsieve.inference import overview, srr
-from labelsieve.inference.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    blocks,
-    ranks_within,
-    softmax,
-)
+from labelsieve.inference.arrays import Floats, Indices, Mask, blocks, ranks_within, softmax
 from labelsieve.inference.calibration import Calibration, calibrate, log_odds_of
 from labelsieve.inference.conclusion import Conclusion
 from labelsieve.inference.groups import find_groups
@@ -30,6 +23,7 @@ from labelsieve.inference.profile import Profile
 from labelsieve.inference.witnesses import Witnesses, verifier_sample
 
 VERIFY_DOUBT = 0.005
+"""A verifier sees each image with more doubt than this of its class."""
 UNFITTED = "Every row is in the test split, which is never fitted: the scores rest on names alone."
 
 
@@ -80,7 +74,8 @@ def fit(
         notes = overview.notes(evidence.classes, profile, model.reads_names)
     else:
         profile = Profile.assumed([view.prompts for view in evidence.views])
-        novelty, cautious, found = np.full(len(labels), -np.inf), np.zeros(1), None
+        novelty = np.full(len(labels), -np.inf) if evidence.novelty is None else evidence.novelty
+        cautious, found = np.zeros(1), None
         conclusion = profile.conclude(labels, evidence.views, evidence.answers, novelty)
         logits, notes = conclusion.rows.logits(profile.weights), [UNFITTED]
         guessed = conclusion.rows.at(logits[:, :-1].argmax(axis=1))
@@ -88,7 +83,7 @@ def fit(
     predicted = conclusion.rows.at(logits[:, :-1].argmax(axis=1))
     undecided = float(profile.undecided[predicted].mean())
     conclusion = conclusion.calibrated(profile.calibration)
-    calibration, bounds = _calibrate(conclusion, evidence, found, undecided)
+    calibration, bounds = _calibrate(conclusion, evidence, found, undecided, hyper)
     error = profile.labeller.answer_error if doubt_answers else 0
     conclusion = conclusion.calibrated(calibration).answered(verdicts, novelty, error)
     posterior = conclusion.posterior(profile.undecided, profile.blind, cautious)
@@ -149,22 +144,24 @@ def _conclude(
 
 
 def _calibrate(
-    conclusion: Conclusion, evidence: Evidence, found: Disagreement | None, undecided: float
+    conclusion: Conclusion,
+    evidence: Evidence,
+    found: Disagreement | None,
+    undecided: float,
+    hyper: Hyperparameters,
 ) -> tuple[Calibration, Floats]:
-    """As `calibrate`. The range leans upward, as a mistake that the sources share is not seen."""
+    """As `calibrate`. The `undecided` share of the rows may be all right or all wrong."""
     labelled, given = evidence.labels >= 0, conclusion.given
     if not labelled.any():
         return Calibration(), np.zeros(2)
-    asked, wrong = (
-        labelled & evidence.verdicts.answered,
-        (conclusion.mass * ~given).sum(axis=1)[labelled],
-    )
+    asked = labelled & evidence.verdicts.answered
+    wrong = (conclusion.mass * ~given).sum(axis=1)[labelled]
     others, likelihood = (conclusion.mass * ~given)[asked], conclusion.rows.answers(0.02)[asked]
     if_wrong = (others * likelihood).sum(axis=1) / others.sum(axis=1)
     likelihoods = np.array([likelihood[given[asked]], if_wrong])
-    rate, width = float(wrong.mean()), found.width if found else 0.1
-    unexplained = np.clip(found.overall - rate if found else 1, 0.45 * width, 0.8 * width)
-    below, above = 0.3 * width + undecided * rate, unexplained + undecided * (1 - rate)
+    rate = float(wrong.mean())
+    below, above = found.reach(rate, hyper.allowance) if found else (0.03, 0.08)
+    below, above = below + undecided * rate, above + undecided * (1 - rate)
     return calibrate(log_odds_of(wrong), asked[labelled], likelihoods, below, above)
 
 

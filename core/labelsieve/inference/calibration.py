@@ -10,8 +10,8 @@ from labelsieve.inference.arrays import Floats, Mask
 
 LEVEL = 0.9
 """The probability that the range holds the rate."""
-_LEVELS = (np.arange(200) + 0.5) / 200
-_SLOPES = np.exp(0.3 * ndtri((np.arange(5) + 0.5) / 5))
+_LEVELS = (np.arange(1000) + 0.5) / 1000
+_SLOPES = np.exp(0.5 * ndtri((np.arange(9) + 0.5) / 9))
 _SHIFTS = np.linspace(-16, 16, 321)
 _BINS = np.linspace(-35, 35, 561)
 
@@ -43,15 +43,18 @@ def calibrate(
     """
     chances = expit(_SHIFTS[:, None] + _SLOPES[:, None, None] * _BINS)
     every, rest = (_histogram(some) for some in (log_odds, log_odds[~answered]))
-    steps = stdtrit(4, _LEVELS) / stdtrit(4, (1 + LEVEL) / 2)
+    steps = stdtrit(2, _LEVELS) / stdtrit(2, (1 + LEVEL) / 2)
     rates = expit(log_odds).mean() + steps * np.where(steps < 0, below, above)
     totals = chances @ every / len(log_odds)
     shifts = np.array([np.interp(rates, total, _SHIFTS) for total in totals])
 
+    # A thousand answers, spread evenly over the doubts, are enough for two numbers.
+    some = np.lexsort((*likelihoods, log_odds[answered]))[:: answered.sum() // 1000 + 1]
+    asked, (if_right, if_wrong) = log_odds[answered][some], likelihoods[:, some]
     fit = np.zeros(shifts.shape)  # Each calibration is equally likely beforehand.
     for index, slope in enumerate(_SLOPES):
-        wrong = expit(shifts[index, :, None] + slope * log_odds[answered])
-        fit[index] = np.log((1 - wrong) * likelihoods[0] + wrong * likelihoods[1]).sum(axis=1)
+        wrong = expit(shifts[index, :, None] + slope * asked)
+        fit[index] = np.log((1 - wrong) * if_right + wrong * if_wrong).sum(axis=1)
     belief = np.exp(fit - fit.max()) / np.exp(fit - fit.max()).sum()
 
     by_rate = belief.sum(axis=0)

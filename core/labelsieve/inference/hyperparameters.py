@@ -36,3 +36,18 @@ class Hyperparameters:
 
 
 DEFAULTS = Hyperparameters()
+
+# The shapes and thresholds below were set by inspection, and are not varied.
+
+MISTAKES = ((0.9, 0.0, 0.1), (0.03, 0.97, 0.0), (0.2, 0.4, 0.4))
+"""The slips, habits and look-alikes of a labeller who errs at random, by a rule, or as a person."""
+CLEARER = 0.6
+"""The share of the images on which those three are told apart."""
+FEW_ROWS = 4
+"""A count of about this many says little."""
+TRUSTED_DISCORD = 1 / 7
+"""Below this discord, sharpening begins to count as strong evidence."""
+RANGE_BELOW, RANGE_ABOVE = 0.3, (0.45, 0.8)
+"""How far `noise_range` reaches, as shares of the gap between the two kinds of disagreement."""
+LEAST_AGREEMENT, MOST_UNCHECKED, NAMES_READ = 0.25, 0.4, 0.3
+"""For abstaining: of the labels with the images, of clear mistakes, and of names with classes."""

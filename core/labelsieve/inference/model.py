@@ -10,7 +10,12 @@ from scipy.sparse import csr_array
 from labelsieve.domain.annotations import Kind
 from labelsieve.domain.evidence import Evidence
 from labelsieve.inference.arrays import Floats, Indices, Mask, normalise, scramble
-from labelsieve.inference.hyperparameters import Hyperparameters
+from labelsieve.inference.hyperparameters import (
+    MOST_UNCHECKED,
+    NAMES_READ,
+    TRUSTED_DISCORD,
+    Hyperparameters,
+)
 from labelsieve.inference.labeller import Counts, Labeller
 from labelsieve.inference.naming import name_classes
 from labelsieve.inference.perception import Disagreement, perception, sharpened
@@ -78,38 +83,35 @@ class LabelModel:
         self._drawn = reduce(np.intersect1d, (source.rows for source in self.sources), drawn)
 
         given = _taken_at_their_word(evidence)
-        labeller = Labeller(replace(Counts.none(given.shape[1]), sizes=self._worth @ given), -1)
-        estimate = self._round(given, self._expected, labeller)
+        estimate = self._first_round(given)
         self.first_guess = estimate.rows.at(estimate.best())
         """Each image's class by the given labels alone, of which its own has had no echo yet."""
         estimate = self._settle(given, estimate)
-        share, blur = self._perception(estimate)
+        share, self._blur = self._perception(estimate)
         names, self.undecided = self._name(estimate, share)
         targets = estimate.rows.sparse(estimate.posterior())
         if (names != np.arange(len(names))).any():
             targets = targets[:, np.argsort(names)]
-            estimate = self._settle(targets, self._round(targets, self._expected, labeller))
+            estimate = self._settle(targets, self._first_round(targets))
         elif share > 0.05:  # Learning from its own guesses entrenches what it shares with a person.
             keep = hyper.keeping * share * given.sum(axis=1)[:, None]
             targets = (targets * (1 - keep) + given * keep).tocsr().astype(np.float32)
             smoother = replace(hyper, ridge=hyper.ridge + share * hyper.smoothing)
             self.sources = sources_of(evidence, witnesses, smoother)
             estimate = self._round(targets, estimate.weights, estimate.labeller)
-            share, blur = self._perception(estimate)
-        self.cautious, self._blur = estimate, blur
+            share, self._blur = self._perception(estimate)
 
-        weights = sharpened(estimate.weights, self._learns, blur, hyper)
-        for _ in range(2):  # The second time counts the mistakes that the first has found.
-            estimate = self._anchor(estimate, weights, share)
-        self.likely, self.disagreement = estimate, self._disagreement(estimate)
-        named = self._names(estimate.rows)[:, :-1].argmax(axis=1) == estimate.posterior()[
-            :, :-1
-        ].argmax(axis=1)
-        self.reads_names = bool(np.average(named, weights=self._worth) > 0.3 + 0.7 / len(names))
+        self.cautious, weights = (
+            estimate,
+            sharpened(estimate.weights, self._learns, self._blur, hyper),
+        )
+        # The second time counts the mistakes that the first has found.
+        self.likely = self._anchor(self._anchor(estimate, weights, share), weights, share)
+        self.disagreement, self.reads_names = self._disagreement(self.likely), self._reads_names()
         if found := self.disagreement:
             # With no names and few answers, all rests on most labels being right.
             unchecked = not self.reads_names and evidence.answers.yes.sum() < len(names)
-            self.undecided |= found.blind or (unchecked and found.clear > 0.4)
+            self.undecided |= found.blind or (unchecked and found.clear > MOST_UNCHECKED)
 
     @property
     def sharpness(self) -> float:
@@ -123,9 +125,13 @@ class LabelModel:
         """
         rows, weights = self.cautious.rows, self.cautious.weights
         discord = self._discord(self.cautious) or 1
-        sharper = weights * (1 + self._blur * max(1 - 7 * discord, 0))
+        sharper = weights * (1 + self._blur * max(1 - discord / TRUSTED_DISCORD, 0))
         joint = replace(self.cautious, weights=sharper).joint() + 1e-30
         return normalise(joint * rows.answers(1e-6)) * (rows.support(weights) > 0.5)
+
+    def _first_round(self, targets: csr_array) -> Estimate:
+        counts = replace(Counts.none(targets.shape[1]), sizes=self._worth @ targets)
+        return self._round(targets, self._expected, Labeller(counts, log_odds=-1))
 
     def _settle(self, targets: csr_array, estimate: Estimate) -> Estimate:
         """Expectation-maximisation, from a first round on `targets`."""
@@ -150,9 +156,8 @@ class LabelModel:
         start = self._anchor(start, weights, 0)
         weights, habit, error = self._weigh(start, np.eye(len(whole))[whole], self._annotated)
         if not whole.all():  # The others are weighed against these, on rows drawn at random.
-            basis = np.vstack(
-                [rows.common(weights) / rows.common(weights).sum(), np.eye(len(whole))[~whole]]
-            )
+            common = rows.common(weights)
+            basis = np.vstack([common / common.sum(), np.eye(len(whole))[~whole]])
             weights = self._weigh(start, basis, self._drawn)[0]
         labeller = replace(start.labeller, habit=habit, answer_error=error)
         return replace(start, weights=weights, labeller=labeller)
@@ -172,8 +177,7 @@ class LabelModel:
         if not (found := self._disagreement(estimate)):
             return 0, 0
         kinds = estimate.labeller.kinds(rows, rows.common(estimate.weights), estimate.own)
-        share = perception(found, kinds, hyper.slope)
-        share *= -np.expm1(-found.mistakes(hyper.allowance) / 4)  # One or two may be the sources'.
+        share = perception(found, kinds, hyper)
         return share, share * found.explained(share * hyper.slope, hyper.allowance)
 
     def _anchor(self, estimate: Estimate, weights: Floats, share: float) -> Estimate:
@@ -212,6 +216,13 @@ class LabelModel:
         margin = hyper.naming_margin * (1 - 0.8 * share)
         names = self._names(rows) * hyper.names_vote
         return name_classes(rows, best, names, self._evidence.answers, self._worth, margin)
+
+    def _reads_names(self) -> bool:
+        """Whether the names pick the class of the images well above chance."""
+        rows, tables = self.likely.rows, (self._names(self.likely.rows), self.likely.posterior())
+        named, believed = (table[:, :-1].argmax(axis=1) for table in tables)
+        agreement = np.average(named == believed, weights=self._worth)
+        return bool(agreement > NAMES_READ + (1 - NAMES_READ) / rows.count)
 
     def _names(self, rows: Shortlist) -> Floats:
         """The mean score of the sources that know no label: [rows, columns]."""

@@ -13,11 +13,18 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp, softmax
 
 from labelsieve.inference.arrays import Floats, Indices, Mask, lead, ranks_within
-from labelsieve.inference.hyperparameters import Hyperparameters
+from labelsieve.inference.hyperparameters import (
+    CLEARER,
+    FEW_ROWS,
+    LEAST_AGREEMENT,
+    MISTAKES,
+    RANGE_ABOVE,
+    RANGE_BELOW,
+    Hyperparameters,
+)
 from labelsieve.inference.labeller import unclarity
 from labelsieve.inference.shortlist import Shortlist
 
-_CLEARER = 0.6
 _EVEN = np.linspace(0, 1, 21)
 
 
@@ -30,8 +37,8 @@ class Disagreement:
     overall: float
     chance: float
     """What it would be if the labels had nothing to do with the images."""
-    discord: float
-    """The sources' own error, as they show it by disagreeing with one another."""
+    discord: float | None
+    """The sources' own error, as they show it by disagreeing. One model alone cannot."""
     leads: Floats
     """As `Labeller.leads`."""
     unclarity: Floats
@@ -58,7 +65,6 @@ class Disagreement:
         among, overall = (float(np.average(differs, weights=some)) for some in (clear, weights))
         sizes = [np.bincount(each, weights, rows.count) for each in (best, rows.votes.labels)]
         chance, unclear = 1 - float(np.dot(*sizes) / sizes[0].sum() ** 2), unclarity(logits, leads)
-        discord = max(overall - among, 0) if discord is None else discord
         return cls(among, overall, chance, discord, leads, unclear, column, differs, weights, clear)
 
     @property
@@ -69,29 +75,35 @@ class Disagreement:
         """
         error = np.sqrt(self.overall * (1 - self.overall) / self.weights.sum())
         overall, clear = (max(self.chance - rate, 0) for rate in (self.overall + error, self.clear))
-        return self.overall > 0.25 and overall**2 <= 0.25 * self.chance * max(clear, overall)
+        return self.overall > LEAST_AGREEMENT and overall**2 <= LEAST_AGREEMENT * self.chance * max(
+            clear, overall
+        )
 
-    @property
-    def width(self) -> float:
-        """How far the labels alone leave the share of wrong ones open."""
+    def reach(self, rate: float, allowance: float) -> tuple[float, float]:
+        """How far below and above an estimated `rate` of wrong labels the true one may be.
+
+        It leans upward, as a mistake that the sources share with the labeller is not seen.
+        """
         count = self.clear_weights.sum() + 2
         clear = (self.clear * (count - 2) + 1) / count
-        return max(self.overall - self.clear, 2 * np.sqrt(clear * (1 - clear) / count))
+        gap = max(self.overall - self.clear, 2 * np.sqrt(clear * (1 - clear) / count))
+        below = RANGE_BELOW * gap
+        if self.discord is None:  # Then only the clearest images' mistakes are surely people's.
+            below = max(below, rate - self.mistakes(allowance) / count)
+        return below, float(np.clip(self.overall - rate, *np.multiply(RANGE_ABOVE, gap)))
 
     def mistakes(self, allowance: float) -> float:
         """The labeller's mistakes on the clearest images: all but the classifier's own.
 
-        Four more images, at half the overall rate, steady the count of a small set.
+        A few more images, at half the overall rate, steady the count of a small set.
         """
-        count, own = (
-            self.clear_weights.sum(),
-            allowance * max(self.overall - self.clear, 0) * self.discord,
-        )
-        return max(count * (self.clear - own) + 4 * self.overall / 2, 0) + 0.05
+        gap, count = max(self.overall - self.clear, 0), self.clear_weights.sum()
+        own = allowance * gap * (gap if self.discord is None else self.discord)
+        return max(count * (self.clear - own) + FEW_ROWS * self.overall / 2, 0) + 0.05
 
     def log_odds(self, slope: float, allowance: float) -> float:
         """Of a mistake on the clearest image of all."""
-        rate = self.mistakes(allowance) / (self.clear_weights.sum() + 4)
+        rate = self.mistakes(allowance) / (self.clear_weights.sum() + FEW_ROWS)
         return float(logit(rate) - slope * np.average(self.unclarity, None, self.clear_weights))
 
     def explained(self, slope: float, allowance: float) -> float:
@@ -100,24 +112,25 @@ class Disagreement:
         return min(float(np.average(errors, weights=self.weights)) / (self.overall + 1e-6), 1)
 
 
-def perception(found: Disagreement, kinds: Sequence[Floats], slope: float) -> float:
+def perception(found: Disagreement, kinds: Sequence[Floats], hyper: Hyperparameters) -> float:
     """φ: the probability that the mistakes on the clearer images are a person's.
 
-    There, those rise at about half of the `slope`. The rivals err as often on every image, either
+    There, those rise at about half of their slope. The rivals err as often on every image, either
     at random or by a rule that takes each class for one other. `kinds` are each label's chance as
     a slip, a habit and a look-alike.
     """
-    weights = found.weights * (found.unclarity <= _CLEARER)
+    weights = found.weights * (found.unclarity <= CLEARER)
     step = np.rint(found.unclarity * (len(_EVEN) - 1)).astype(int)
     wrong, total = (np.bincount(step, w, len(_EVEN)) for w in (weights * found.differs, weights))
-    curves = np.arange(-10, 3, 0.05)[:, None] + np.multiply.outer([0, 0, slope / 2], _EVEN)[:, None]
+    rises = np.multiply.outer([0, 0, hyper.slope / 2], _EVEN)[:, None]
+    curves = np.arange(-10, 3, 0.05)[:, None] + rises
     by_rate = logsumexp(log_expit(curves) @ wrong + log_expit(-curves) @ (total - wrong), axis=1)
     slips, habits, looks = (kind[found.differs, found.best[found.differs]] for kind in kinds)
-    at_random, by_rule = 0.9 * slips + 0.1 * looks, 0.97 * habits**2 + 0.03 * slips
-    by_kind = (
-        np.log([at_random, by_rule, 0.2 * slips + 0.4 * (habits + looks)]) @ weights[found.differs]
-    )
-    return float(softmax(by_rate + by_kind)[-1])
+    # A rule must be this class's rule and give this label, so its habit counts twice.
+    kinds_by_labeller = np.array([[slips, habits**power, looks] for power in (1, 2, 1)])
+    by_kind = np.log(np.einsum("lk,lkv->lv", MISTAKES, kinds_by_labeller)) @ weights[found.differs]
+    enough = -np.expm1(-found.mistakes(hyper.allowance) / FEW_ROWS)
+    return float(softmax(by_rate + by_kind)[-1] * enough)
 
 
 def sharpened(weights: Floats, learns: Mask, blur: float, hyper: Hyperparameters) -> Floats:
