@@ -54,6 +54,12 @@ class NotServedError(InputError):
     reason = "NOT_SERVED"
 
 
+class IdleError(InputError):
+    """The caller has kept the server waiting for too long."""
+
+    reason = "IDLE"
+
+
 class UnavailableError(LabelsieveError):
     """A service cannot be reached or is stopping. The call is safe to retry."""
 

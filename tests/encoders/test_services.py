@@ -16,7 +16,9 @@ from labelsieve.encoders.prompts import PromptedTower
 from labelsieve.encoders.towers import ImageEncoder
 from labelsieve.errors import InputError, LimitError, NotFoundError, PreconditionError
 from labelsieve.images.preprocess import Picture
+from labelsieve.rpc.admission import Budget
 from labelsieve.rpc.messages import unpack, unpack_classes
+from labelsieve.v1.clip_pb2 import ScoreImagesRequest
 from labelsieve.v1.similarity_pb2 import HEAD_CONTRASTIVE
 from tests.encoders.samples import CLASSES, encoded, files, opened, photo
 
@@ -29,6 +31,11 @@ def by_open_clip(folder, images, texts):
     pixels = torch.stack([transform(opened(data)) for data in images])
     tokens = open_clip.get_tokenizer(f"local-dir:{folder}")(texts)
     return model.eval().encode_image(pixels, True).numpy(), model.encode_text(tokens, True).numpy()
+
+
+def score_images(clip, images, source):
+    named = {"tuned_model": source} if isinstance(source, str) else {"classes": source.model_dump()}
+    return clip._connection.call(clip._stub.ScoreImages, ScoreImagesRequest(images=images, **named))
 
 
 def table(tensor):
@@ -79,7 +86,7 @@ def test_a_region_is_embedded_as_its_crop_and_a_bad_one_fails_alone(call):
 def test_empty_calls_give_empty_answers(call, tiny_blip):
     clip = call("clip")
     assert clip.embed_images([])[0].shape == clip.embed_texts([]).shape == (0, 32)
-    assert table(clip.score_images([], CLASSES).macro_logits).shape == (0, 2)
+    assert table(score_images(clip, [], CLASSES).macro_logits).shape == (0, 2)
     for verifier in call("similarity"), call("similarity", verifier=tiny_blip):
         assert verifier.match_pairs([], [], [])[0].shape == (0,)
         assert verifier.match_pairs([b"", *files(1)], [], [])[1] == ["the file is empty", ""]
@@ -87,7 +94,7 @@ def test_empty_calls_give_empty_answers(call, tiny_blip):
 
 def test_logits_come_from_the_macro_and_micro_prompts(call, tiny_clip):
     images, groups = files(3), CLASSES.micro_prompts()
-    scored = call("clip").score_images([*images, b"junk"], CLASSES)
+    scored = score_images(call("clip"), [*images, b"junk"], CLASSES)
     seen, macro = by_open_clip(tiny_clip, images, CLASSES.macro_prompts())
     micro = np.stack([by_open_clip(tiny_clip, images, group)[1].mean(axis=0) for group in groups])
     micro /= np.linalg.norm(micro, axis=1, keepdims=True)
@@ -144,11 +151,11 @@ def test_nonsense_is_refused_with_its_cause(call, tiny_clip):
         (LimitError, "call_items", lambda: clip.embed_images([b""] * 5000)),
         (LimitError, "call_items", lambda: clip.embed_texts([""] * 5000)),
         (LimitError, "text_characters", lambda: clip.embed_texts(["x" * 10_001])),
-        (LimitError, "message_bytes", lambda: clip.score_images([b""] * 4000, many)),
-        (InputError, "no class", lambda: clip.score_images(image, ClassList())),
+        (LimitError, "message_bytes", lambda: score_images(clip, [b""] * 4000, many)),
+        (InputError, "no class", lambda: score_images(clip, image, ClassList())),
         (InputError, "listed 2 times", lambda: clip.embed_classes(ClassList(classes=twice))),
-        (InputError, "not a valid name", lambda: clip.score_images(image, "../x")),
-        (NotFoundError, "'absent'", lambda: clip.score_images(image, "absent")),
+        (InputError, "not a valid name", lambda: score_images(clip, image, "../x")),
+        (NotFoundError, "'absent'", lambda: score_images(clip, image, "absent")),
         (InputError, "ask ClipScoring", lambda: verifier.embed_classes("tuned")),
         (InputError, "image 1", lambda: verifier.match_pairs(image, ["a"], [(1, 0)])),
         (InputError, "text -1", lambda: verifier.match_pairs(image, ["a"], [(0, -1)])),
@@ -159,18 +166,38 @@ def test_nonsense_is_refused_with_its_cause(call, tiny_clip):
             request()
 
 
+def test_large_answers_to_small_requests_count_before_they_are_made(call, monkeypatch):
+    clip, held, hold = call("clip"), [], Budget.hold
+    many = ClassList(classes=[ClassSpec(label=str(n)) for n in range(50)])
+    clip.embed_classes(many)  # From here on the classifier is kept, and no text is embedded.
+
+    def packing(*_):
+        raise PreconditionError(f"{max(held)} bytes")
+
+    monkeypatch.setattr(Budget, "hold", lambda *given: held.append(given[2]) or hold(*given))
+    monkeypatch.setattr("labelsieve.encoders.servicer.pack_classes", packing)
+    monkeypatch.setattr("labelsieve.clip.servicer.pack", packing)
+    for answer_bytes, request in [
+        (2 * 50 * 32 * 4, lambda: clip.embed_classes(many)),
+        (2 * 50 * 100 * 4, lambda: score_images(clip, [b""] * 100, many)),
+    ]:
+        with pytest.raises(PreconditionError) as counted:
+            request()
+        assert int(str(counted.value).split()[0]) >= answer_bytes
+
+
 def test_a_tuned_model_is_served_once_stored_and_only_on_its_base(call, tmp_path, tiny_siglip):
     clip, images = call("clip", store=str(tmp_path)), files(2)
     with pytest.raises(NotFoundError):
-        clip.score_images(images, "pets")
+        score_images(clip, images, "pets")
     zero_shot = unpack_classes(clip.embed_classes(CLASSES).embeddings)
     tuned = dataclasses.replace(zero_shot, bias=np.float32([5, -5]))
     write_tuned(Store(str(tmp_path)).url("models", "pets"), TunedModel(CLASSES, tuned))
-    before = table(clip.score_images(images, CLASSES).micro_logits)
-    after = table(clip.score_images([*images, b""], "pets").micro_logits)
+    before = table(score_images(clip, images, CLASSES).micro_logits)
+    after = table(score_images(clip, [*images, b""], "pets").micro_logits)
     np.testing.assert_allclose(after, [*(before + tuned.bias), [0, 0]], atol=1e-3)
     with pytest.raises(PreconditionError, match="was tuned on"):
-        call("clip", store=str(tmp_path), model=tiny_siglip).score_images(images, "pets")
+        score_images(call("clip", store=str(tmp_path), model=tiny_siglip), images, "pets")
 
 
 @torch.no_grad()
@@ -184,11 +211,11 @@ def test_an_adapted_encoder_is_served_from_its_folder(call, tmp_path, tiny_clip)
     folder = Store(str(tmp_path)).url("models", "adapted")
     write_tuned(folder, TunedModel(CLASSES, classifier, encoder=encoder))
     with pytest.raises(PreconditionError, match="own image encoder"):
-        base.score_images(images, "adapted")
+        score_images(base, images, "adapted")
     adapted = call("clip", store=str(tmp_path), model=folder)
     pixels = torch.tensor(towers.preprocess.batch(list(map(Picture, images))).pixels)
     expected = ImageEncoder(tower, towers.preprocess)(pixels).numpy()
     np.testing.assert_allclose(adapted.embed_images(images)[0], expected, atol=1e-3)
     assert np.abs(base.embed_images(images)[0] - expected).max() > 0.02
     assert adapted.model != base.model
-    assert list(adapted.score_images(images, "adapted").labels) == ["cat", "7"]
+    assert list(score_images(adapted, images, "adapted").labels) == ["cat", "7"]

@@ -57,8 +57,7 @@ def test_each_caller_gets_its_own_model(connection, dino, tiny_siglip):
     ]
     assert [each.embed_images(files(2))[0].shape for each in (first, second)] == [(2, 64), (2, 48)]
     assert second.embed_texts(["a cat"]).shape == (1, 48)
-    plain = RemoteSimilarity(connection)
-    assert (plain.info, plain.reads_text) == (first.info, False)
+    assert RemoteSimilarity(connection).info == first.info
 
 
 def test_a_request_without_a_name_gets_the_first_model_that_can_answer(

@@ -146,7 +146,7 @@ def test_only_a_trickle_on_a_full_server_is_cut_off(start, monkeypatch, slots, m
     if kept:
         assert len(connection.stream(stub.AuditDataset, slowly, list)) == 25
     else:
-        with pytest.raises(calls.IdleError, match="too slow"):
+        with pytest.raises(errors.IdleError, match="too slow"):
             connection.stream(stub.AuditDataset, slowly, list)
 
 

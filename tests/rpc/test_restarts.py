@@ -11,6 +11,7 @@ from contextlib import closing
 
 import pytest
 
+from labelsieve.remote.connections import Connections
 from labelsieve.rpc import channel
 from labelsieve.rpc.connection import Connection
 from labelsieve.settings import Settings
@@ -123,3 +124,17 @@ def test_a_call_in_flight_outlives_a_renewal_but_not_a_close(start, monkeypatch)
             assert type(call.exception(60)).__name__ == ["NoneType", "CancelledError"][number - 1]
         service.gate.set()
     assert len(service.entered) == 2
+
+
+def test_connections_close_while_another_thread_opens_one(tmp_path, monkeypatch):
+    connections = Connections(
+        Settings(server=f"unix:{tmp_path}/a", clip_address=f"unix:{tmp_path}/b")
+    )
+    opening = threading.Thread(target=connections.to, args=["screening"])
+    monkeypatch.setattr(
+        connections.to("clip"), "close", lambda: opening.start() or opening.join(0.5)
+    )
+    connections.close()
+    opening.join()
+    monkeypatch.undo()
+    connections.close()

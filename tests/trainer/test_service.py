@@ -12,7 +12,7 @@ from labelsieve import errors
 from labelsieve.domain.job import JobState
 from labelsieve.limits import LIMITS
 from labelsieve.stack import assemble
-from labelsieve.trainer.jobs import worker
+from labelsieve.trainer.jobs import queue
 from labelsieve.v1 import trainer_pb2, trainer_pb2_grpc
 from tests.support.processes import free_port, wait_for
 
@@ -106,7 +106,7 @@ def test_a_failed_job_does_not_show_the_servers_folders(trainer, spec, own_setti
     def full(*_):
         raise OSError(f"no space left in {own_settings.store}/models")
 
-    monkeypatch.setattr(worker, "save", full)
+    monkeypatch.setattr(queue, "write_tuned", full)
     job = trainer.watch(trainer.create(spec(epochs=1)).id)
     assert job.error_message.endswith("no space left in …/models")
     assert list(trainer.jobs()) == [job]

@@ -38,8 +38,9 @@ class Connections:
 
     def close(self) -> None:
         """Cancel every call in flight."""
-        for connection in self._open.values():
-            connection.close()
+        with self._lock:
+            for connection in self._open.values():
+                connection.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""Callers of the two model services. Each method is one call; `embedding` does whole data sets."""
+"""Callers of the two model services. Each method is one call."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,7 +14,6 @@ from labelsieve.errors import PreconditionError
 from labelsieve.rpc.connection import Connection
 from labelsieve.rpc.messages import from_message, pack_region, to_message, unpack
 from labelsieve.v1 import (
-    clip_pb2,
     clip_pb2_grpc,
     common_pb2,
     embedding_pb2,
@@ -29,6 +28,9 @@ class RemoteModel:
     It stays with the model that first answered, and refuses a later answer from any other.
     """
 
+    reads_text = True
+    """False for a model that `RemoteSimilarity.served` finds to serve `embed_images` alone."""
+
     def __init__(self, connection: Connection, stub: Any) -> None:
         self._connection = connection
         self._stub = stub
@@ -37,11 +39,6 @@ class RemoteModel:
     def info(self) -> common_pb2.InfoResponse:
         """The service's model, engine, device and limits."""
         return self._connection.call(self._stub.Info, common_pb2.InfoRequest())
-
-    @cached_property
-    def reads_text(self) -> bool:
-        """Whether the model has a text tower. One without serves `embed_images` alone."""
-        return True
 
     @property
     def model(self) -> ModelId:
@@ -78,7 +75,11 @@ class RemoteModel:
 
     def embed_classes(self, source: ClassList | str) -> embedding_pb2.EmbedClassesResponse:
         """The classifier for a list of classes, or for the tuned model of this name."""
-        request = embedding_pb2.EmbedClassesRequest(model=self.model.name, **_source(source))
+        request = embedding_pb2.EmbedClassesRequest(model=self.model.name)
+        if isinstance(source, str):
+            request.tuned_model = source
+        else:
+            request.classes.CopyFrom(to_message(source, common_pb2.ClassList))
         response = self._connection.call(self._stub.EmbedClasses, request)
         self._check_model(response.embeddings.model)
         return response
@@ -97,13 +98,6 @@ class RemoteClip(RemoteModel):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, clip_pb2_grpc.ClipScoringStub(connection.channel))
 
-    def score_images(
-        self, images: Sequence[bytes], source: ClassList | str
-    ) -> clip_pb2.ScoreImagesResponse:
-        """Macro and micro logits against a list of classes, or the tuned model of this name."""
-        request = clip_pb2.ScoreImagesRequest(images=images, **_source(source))
-        return self._connection.call(self._stub.ScoreImages, request)
-
 
 class RemoteSimilarity(RemoteModel):
     """Calls one of Similarity's models: the first, unless it comes from `served`."""
@@ -119,11 +113,6 @@ class RemoteSimilarity(RemoteModel):
             callers.append(caller := cls(connection))
             caller.info, caller.reads_text = entry.info, entry.reads_text
         return callers
-
-    @cached_property
-    def reads_text(self) -> bool:
-        """Whether the model has a text tower."""
-        return self.served(self._connection)[0].reads_text
 
     def match_pairs(
         self,
@@ -143,9 +132,3 @@ class RemoteSimilarity(RemoteModel):
         )
         response = self._connection.call(self._stub.MatchPairs, request)
         return unpack(response.scores, np.float32, (len(pairs),), "scores"), list(response.errors)
-
-
-def _source(source: ClassList | str) -> dict[str, Any]:
-    if isinstance(source, str):
-        return {"tuned_model": source}
-    return {"classes": to_message(source, common_pb2.ClassList)}

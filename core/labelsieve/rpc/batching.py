@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from labelsieve.errors import CancelledError, LabelsieveError, OverloadedError, UnavailableError
 from labelsieve.rpc import metrics
@@ -178,8 +178,9 @@ class Batcher(Generic[Item, Result]):
             del batch  # An idle worker must not keep a call's images alive.
 
     def _attempt(self, batch: list[tuple[_Call[Item, Result], int]]) -> None:
+        items = [call.items[position] for call, position in batch]
         try:
-            results = self._fitting([call.items[position] for call, position in batch])
+            results = fitting(self._process, items, self._service)
         except MemoryError:
             error: LabelsieveError = OverloadedError(
                 f"{self._service} has too little memory for one item: free some, then retry"
@@ -199,13 +200,15 @@ class Batcher(Generic[Item, Result]):
         for call in {call for call, _ in batch}:
             self._fail(call, error)
 
-    def _fitting(self, items: list[Item]) -> Sequence[Result]:
-        try:
-            return self._process(items)
-        except MemoryError:
-            metrics.ERRORS.labels(self._service, "OUT_OF_MEMORY").inc()
-            if len(items) == 1:
-                raise
-        # Outside the handler, whose traceback would keep the failed batch's memory in use.
-        half = len(items) // 2
-        return [*self._fitting(items[:half]), *self._fitting(items[half:])]
+
+def fitting(process: Callable[[Any], Any], items: Any, service: str) -> list[Any]:
+    """The results of `process`, run on halves of `items` for as long as it raises `MemoryError`."""
+    try:
+        return list(process(items))
+    except MemoryError:
+        metrics.ERRORS.labels(service, "OUT_OF_MEMORY").inc()
+        if len(items) == 1:
+            raise
+    # Outside the handler, whose traceback would keep the failed batch's memory in use.
+    half = len(items) // 2
+    return fitting(process, items[:half], service) + fitting(process, items[half:], service)

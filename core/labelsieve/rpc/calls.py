@@ -4,7 +4,7 @@ import ctypes
 import gc
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -12,7 +12,7 @@ from typing import Any
 
 import grpc
 
-from labelsieve.errors import CancelledError, InputError, LimitError, OverloadedError
+from labelsieve.errors import CancelledError, IdleError, InputError, LimitError, OverloadedError
 from labelsieve.limits import LIMITS
 from labelsieve.rpc.admission import Admission, Budget
 from labelsieve.settings import Settings
@@ -41,6 +41,11 @@ def check_caller() -> None:
         call.check()
 
 
+def caller_waits() -> Callable[[], bool]:
+    """Tells any thread whether the caller of the call being served, if any, still waits."""
+    return call.context.is_active if (call := current.get()) else lambda: True
+
+
 def reserve(size: int) -> None:
     """Count `size` more bytes against the call being served, if any, which may shed it.
 
@@ -48,12 +53,6 @@ def reserve(size: int) -> None:
     """
     if call := current.get():
         call.hold(call.held + size)
-
-
-class IdleError(InputError):
-    """The caller has kept the server waiting for too long."""
-
-    reason = "IDLE"
 
 
 class Reception:

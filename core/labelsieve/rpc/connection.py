@@ -54,29 +54,36 @@ class Connection:
 
     def call(self, method: Any, request: object) -> Any:
         """Make a unary call that is safe to repeat."""
+        return self.stream(method.future, lambda: request, lambda call: call.result())
 
-        def attempt() -> Any:
-            with self.started(method.future, request) as call:
-                return call.result()
-
-        return self._retry(attempt)
-
-    def stream(
-        self,
-        method: Callable[..., Any],
-        request: Callable[[], object],
-        consume: Callable[[Iterator[Any]], T],
-    ) -> T:
+    def stream(self, method: Any, request: Callable[[], object], consume: Callable[[Any], T]) -> T:
         """Make a call whose responses stream into `consume`. A retry starts it all again.
 
         `request` makes the request, or the iterator of requests, for each attempt.
         """
+        first_failure: dict[type, float] = {}
 
         def attempt() -> T:
             with self.started(method, request()) as responses:
-                return consume(responses)
+                result = consume(responses)
+            self._patient = True
+            return result
 
-        return self._retry(attempt)
+        def give_up(state: tenacity.RetryCallState) -> bool:
+            assert state.outcome is not None
+            kind, now = type(state.outcome.exception()), state.outcome_timestamp or 0.0
+            waited = now - first_failure.setdefault(kind, now)
+            if kind is OverloadedError:
+                return waited > OVERLOAD_SECONDS
+            return waited > (self._retry_seconds if self._patient else FIRST_CONTACT_SECONDS)
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((UnavailableError, OverloadedError)),
+            wait=tenacity.wait_random_exponential(multiplier=0.05, max=2),
+            stop=give_up,
+            sleep=self._closed.wait,  # type: ignore[arg-type]
+            reraise=True,
+        )(attempt)
 
     @contextmanager
     def started(self, begin: Callable[..., Any], request: Any) -> Iterator[Any]:
@@ -135,30 +142,6 @@ class Connection:
         if isinstance(error := error_of(failure, self.address), UnavailableError):
             self.channel.renew()
         return error
-
-    def _retry(self, attempt: Callable[[], T]) -> T:
-        first_failure: dict[type, float] = {}
-
-        def once() -> T:
-            result = attempt()
-            self._patient = True
-            return result
-
-        def give_up(state: tenacity.RetryCallState) -> bool:
-            assert state.outcome is not None
-            kind, now = type(state.outcome.exception()), state.outcome_timestamp or 0.0
-            waited = now - first_failure.setdefault(kind, now)
-            if kind is OverloadedError:
-                return waited > OVERLOAD_SECONDS
-            return waited > (self._retry_seconds if self._patient else FIRST_CONTACT_SECONDS)
-
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type((UnavailableError, OverloadedError)),
-            wait=tenacity.wait_random_exponential(multiplier=0.05, max=2),
-            stop=give_up,
-            sleep=self._closed.wait,  # type: ignore[arg-type]
-            reraise=True,
-        )(once)
 
 
 def _keeping_failure(requests: Iterator[T], failures: list[Exception]) -> Iterator[T]:

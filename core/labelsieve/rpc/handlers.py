@@ -7,6 +7,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import grpc
@@ -21,7 +22,7 @@ from labelsieve.rpc.calls import SIZE_KEY, Call, Reception
 from labelsieve.rpc.logs import REQUEST_ID_KEY, request_id
 from labelsieve.rpc.passthrough import PassThrough
 from labelsieve.rpc.service import Service
-from labelsieve.rpc.status import BY_REASON, REASON_KEY, code_of, without_paths
+from labelsieve.rpc.status import BY_REASON, REASON_KEY, code_of, shown_to
 from labelsieve.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _MESSAGE_BYTES = 2000
 
 
+@dataclass(frozen=True)
 class Handlers:
     """The handlers of one service.
 
@@ -37,24 +39,19 @@ class Handlers:
     receive a request before it is admitted, and keep an unread response for good.
     """
 
-    def __init__(
-        self,
-        service: Service | PassThrough,
-        settings: Settings,
-        admission: Admission,
-        reception: Reception,
-    ) -> None:
-        self._service, self._settings = service, settings
-        self._admission, self._reception = admission, reception
+    service: Service | PassThrough
+    settings: Settings
+    admission: Admission
+    reception: Reception
 
     def build(self) -> grpc.GenericRpcHandler:
         """What a gRPC server routes the service's calls to."""
-        descriptor = self._service.descriptor
+        descriptor = self.service.descriptor
         handlers: dict[str, grpc.RpcMethodHandler] = {}
         for method in descriptor.methods:
             serve = functools.partial(self._serve, method)
             handlers[method.name] = grpc.stream_stream_rpc_method_handler(serve)
-            if isinstance(self._service, Service):
+            if isinstance(self.service, Service):
                 _start_at_zero(method)
         return grpc.method_handlers_generic_handler(descriptor.full_name, handlers)
 
@@ -64,11 +61,11 @@ class Handlers:
         headers = {key: str(value) for key, value in context.invocation_metadata()}
         request_id.set(headers.get(REQUEST_ID_KEY, "")[:64] or uuid.uuid4().hex)
         declared, started = headers.get(SIZE_KEY, ""), time.perf_counter()
-        call = Call(context, self._settings, streaming=method.client_streaming, declared=declared)
+        call = Call(context, self.settings, streaming=method.client_streaming, declared=declared)
         failure: LabelsieveError | None = CancelledError("the caller has gone")
         try:
-            security.check_authorization(headers.get("authorization", ""), self._settings)
-            with call.admitted(self._admission):
+            security.check_authorization(headers.get("authorization", ""), self.settings)
+            with call.admitted(self.admission):
                 for response in self._responses(method, messages, call):
                     if not (method.client_streaming or method.server_streaming):
                         call.hold(max(call.held, len(response)))
@@ -85,28 +82,24 @@ class Handlers:
             call.release_memory(failed=failure is not None)
             self._record(method, time.perf_counter() - started, failure)
         if failure:
-            # Only a command on this machine, and the server itself, can reach its private socket.
-            private = context.peer().startswith("unix:")
-            message = str(failure) if private else without_paths(failure, self._settings)
             context.set_trailing_metadata(((REASON_KEY, failure.reason),))
             context.set_code(code_of(failure))
-            cut = message.encode(errors="replace")[:_MESSAGE_BYTES]
-            context.set_details(cut.decode(errors="ignore"))
+            message = shown_to(context, failure, self.settings).encode(errors="replace")
+            context.set_details(message[:_MESSAGE_BYTES].decode(errors="ignore"))
 
     def _responses(
         self, method: MethodDescriptor, messages: Iterator[bytes], call: Call
     ) -> Iterator[bytes]:
-        service = self._service
         request: Any = (
-            call.requests(messages, self._reception, kept=service.keeps_streams)
+            call.requests(messages, self.reception, kept=self.service.keeps_streams)
             if method.client_streaming
-            else call.request(messages, self._reception)
+            else call.request(messages, self.reception)
         )
-        if isinstance(service, PassThrough):
-            return service.forward(method, request)
+        if isinstance(self.service, PassThrough):
+            return self.service.forward(method, request)
         parse = functools.partial(_parse, method)
         request = map(parse, request) if method.client_streaming else parse(request)
-        result = getattr(service, method.name)(request, call.context)
+        result = getattr(self.service, method.name)(request, call.context)
         serialize = GetMessageClass(method.output_type).SerializeToString
         return map(serialize, result) if method.server_streaming else iter([serialize(result)])
 
@@ -116,7 +109,7 @@ class Handlers:
         code = code_of(failure).name if failure else "OK"
         fields = {"code": code, "seconds": round(seconds, 4), "error": str(failure or "")}
         log.info(method.full_name, extra={"fields": fields})
-        if isinstance(self._service, PassThrough):
+        if isinstance(self.service, PassThrough):
             return  # The service behind it counts the call.
         service = method.containing_service.name
         metrics.CALLS.labels(service, method.name, code).inc()

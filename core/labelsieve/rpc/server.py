@@ -156,8 +156,6 @@ class Server:
         alive = all(service.healthy() for service in self._services)
         ready = alive and self._warm and not self._stopping.is_set()
         status = health_pb2.HealthCheckResponse
-        for name, green in {
-            LIVENESS: alive,
-            **dict.fromkeys([READINESS, *self._names], ready),
-        }.items():
+        for name in (LIVENESS, READINESS, *self._names):
+            green = alive if name == LIVENESS else ready
             self._health.set(name, status.SERVING if green else status.NOT_SERVING)

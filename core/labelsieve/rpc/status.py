@@ -8,7 +8,6 @@ from grpc import StatusCode
 
 from labelsieve import errors
 from labelsieve.limits import LIMITS
-from labelsieve.rpc.calls import IdleError
 from labelsieve.settings import Settings
 
 REASON_KEY = "labelsieve-reason"
@@ -23,7 +22,7 @@ _CODES: dict[type[errors.LabelsieveError], StatusCode] = {
     errors.NotServedError: StatusCode.UNIMPLEMENTED,
     errors.UnavailableError: StatusCode.UNAVAILABLE,
     errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
-    IdleError: StatusCode.DEADLINE_EXCEEDED,
+    errors.IdleError: StatusCode.DEADLINE_EXCEEDED,
     errors.CancelledError: StatusCode.CANCELLED,
     errors.LabelsieveError: StatusCode.INTERNAL,
 }
@@ -35,8 +34,15 @@ def code_of(error: errors.LabelsieveError) -> StatusCode:
     return next(_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
 
 
-def without_paths(error: errors.LabelsieveError, settings: Settings) -> str:
-    """The message for a caller on another machine: "…" stands for the server's folders."""
+def shown_to(
+    context: grpc.ServicerContext, error: errors.LabelsieveError, settings: Settings
+) -> str:
+    """The message for a caller, in which "…" stands for the server's folders.
+
+    Only a command on this machine, and the server itself, can reach its private socket.
+    """
+    if context.peer().startswith("unix:"):
+        return str(error)
     own = [settings.store.rpartition("://")[2], settings.store, settings.jobs, settings.cache]
     places = "|".join(re.escape(str(place).rstrip("/")) for place in own if str(place).strip("/"))
     message = re.sub(rf"(?<![\w/])(?:{places})(?=/)", "…", str(error))

@@ -14,6 +14,7 @@ from labelsieve.encoders.embedder import Embedder
 from labelsieve.encoders.servicer import ModelServicer
 from labelsieve.errors import NotFoundError
 from labelsieve.limits import check_limit
+from labelsieve.rpc.calls import reserve
 from labelsieve.rpc.messages import pack
 from labelsieve.settings import Settings
 from labelsieve.v1 import clip_pb2
@@ -35,9 +36,10 @@ class ClipServicer(ModelServicer):
         """Give each image's macro and micro logits."""
         check_limit("call_items", len(request.images))
         check_limit("message_bytes", len(request.images) * len(request.classes.classes) * 8)
-        classifier, classes, _ = self.classifier(self.embedder(), request, context)
+        classifier, classes, _ = self.classifier(self.embedder(), request)
         check_limit("message_bytes", len(request.images) * len(classes) * 8)
-        embeddings, errors = self.embedder().images(list(request.images), context.is_active)
+        reserve(len(request.images) * len(classes) * 8)
+        embeddings, errors = self.embedder().images(list(request.images))
         macro, micro = classifier.logits(embeddings)
         failed = np.array([bool(error) for error in errors], bool)
         macro[failed] = micro[failed] = 0

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from labelsieve.domain.evidence import ModelId
 from labelsieve.encoders.card import digest
-from labelsieve.encoders.towers import ImageEncoder, Towers, inference
+from labelsieve.encoders.towers import EmbeddedTexts, ImageEncoder, Towers, inference
 from labelsieve.encoders.transformers_files import load_pretrained
 from labelsieve.images.preprocess import Pixels, Preprocess
 
@@ -40,7 +40,7 @@ class BlipTowers(Towers):
         kind = transformers.BlipForImageTextRetrieval
         self.model, weights = load_pretrained(kind, name, _COMPANIONS)
         self.visual, self._placed = _Visual(self.model), {"cpu": self.model}
-        self._tokenizer = transformers.BertTokenizer.from_pretrained(weights.parent)
+        self.tokenizer = transformers.BertTokenizer.from_pretrained(weights.parent)
         self._tokens([""], "cpu")  # Its first call changes it, which is not safe across threads.
         images = transformers.BlipImageProcessor.from_pretrained(weights.parent)
         self.preprocess = Preprocess.model_validate(
@@ -50,15 +50,8 @@ class BlipTowers(Towers):
         )
         self.id = ModelId(name=name, revision=digest([weights]), preprocessing=self.preprocess.name)
 
-    @property
-    def tokenizer(self) -> Any:
-        """BERT's tokenizer."""
-        return self._tokenizer
-
-    def embed_texts(
-        self, texts: Sequence[str], device: str
-    ) -> tuple[NDArray[np.float32], list[bool]]:
-        """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
+    def embed_texts(self, texts: Sequence[str], device: str) -> EmbeddedTexts:
+        """Run the text tower on a device."""
         with inference(device):
             model = self._on(device)
             tokens = self._tokens(texts, device)
@@ -91,7 +84,7 @@ class BlipTowers(Towers):
         return self._placed[device]
 
     def _tokens(self, texts: Sequence[str], device: str) -> Any:
-        return self._tokenizer(
+        return self.tokenizer(
             list(texts),
             padding=True,
             truncation=True,

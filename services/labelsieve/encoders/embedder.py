@@ -1,5 +1,6 @@
 """Images and texts to embeddings, through bounded queues that batch across calls."""
 
+import functools
 import itertools
 import threading
 from collections import OrderedDict
@@ -8,7 +9,6 @@ from typing import Any
 
 import joblib
 import numpy as np
-from numpy.typing import NDArray
 
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
@@ -19,14 +19,14 @@ from labelsieve.errors import InputError, listed
 from labelsieve.images.preprocess import Decoded, Picture
 from labelsieve.limits import LIMITS, check_limit
 from labelsieve.rpc import metrics
-from labelsieve.rpc.batching import Batcher, Policy
-from labelsieve.rpc.calls import reserve
+from labelsieve.rpc.batching import Batcher, Policy, fitting
+from labelsieve.rpc.calls import caller_waits, reserve
 
-Active = Callable[[], bool]
-"""Says whether the caller still waits."""
+Process = Callable[[list[Any]], Sequence[Any]]
 
 _BATCH = {"cpu": 4, "cuda": 256}
 """Images at a time. On a CPU, the activations of more would not stay in its caches."""
+_TEXT_POLICY = Policy(batch=32, capacity=16384)
 _KEPT_CLASSIFIERS = 8
 
 
@@ -44,13 +44,7 @@ class Embedder:
             metrics.ERRORS.labels(service, reason)
 
     def images(
-        self,
-        files: Sequence[bytes],
-        active: Active,
-        *,
-        views: int = 0,
-        seed: int = 0,
-        regions: Sequence[Box] = (),
+        self, files: Sequence[bytes], *, views: int = 0, seed: int = 0, regions: Sequence[Box] = ()
     ) -> tuple[Embeddings, list[str]]:
         """Unit embeddings [files, (views,) dimensions], and each file's error or "".
 
@@ -65,14 +59,9 @@ class Embedder:
         reserve(len(files) * count * card.dimensions * 4)
         self.model.engine()  # Loading may fail or be slow, which is no worker's fault.
         self.model.decoder()
-        results = self.batcher("images", self._embed_pictures, self._image_policy).run(
-            [
-                Picture(data, views, seed, region)
-                for data, region in zip(files, regions or [WHOLE] * len(files), strict=True)
-            ],
-            active,
-            cost=count,
-        )
+        parts = zip(files, regions or [WHOLE] * len(files), strict=True)
+        pictures = [Picture(data, views, seed, region) for data, region in parts]
+        results = self.batched("images", self._embed_pictures, pictures, self._image_policy, count)
         embeddings = np.zeros((len(files), count, card.dimensions), np.float32)
         for row, result in zip(embeddings, results, strict=True):
             if not isinstance(result, str):
@@ -82,21 +71,20 @@ class Embedder:
             embeddings[n], errors[n] = 0, f"the model overflows on it in {card.precision}"
         return embeddings if views else embeddings[:, 0], errors
 
-    def texts(self, texts: Sequence[str], active: Active) -> tuple[Embeddings, list[bool]]:
+    def texts(self, texts: Sequence[str]) -> tuple[Embeddings, list[bool]]:
         """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
         dimensions = self.model.card().dimensions
         reserve(len(texts) * dimensions * 4)
         _ = self.model.towers().tokenizer  # Loading may be slow, which is no worker's fault.
         distinct = sorted(set(texts), key=lambda text: (len(text), text))  # Less padding.
-        batcher = self.batcher("texts", self._embed_texts, lambda: Policy(batch=32, capacity=16384))
-        embedded = batcher.run(distinct, active)
+        embedded = self.batched("texts", self._embed_texts, distinct, _TEXT_POLICY)
         results = dict(zip(distinct, embedded, strict=True))
         embeddings = np.array([results[text][0] for text in texts], np.float32)
         return embeddings.reshape(-1, dimensions), [results[text][1] for text in texts]
 
-    def classes(self, classes: ClassList, active: Active) -> tuple[ClassEmbeddings, list[str]]:
+    def classes(self, classes: ClassList) -> tuple[ClassEmbeddings, list[str]]:
         """The zero-shot classifier, and notes. Callers repeat a list, so the latest are kept."""
-        found = self._classifiers.get(classes) or self._classifier(classes, active)
+        found = self._classifiers.get(classes) or self._classifier(classes)
         with self._lock:
             self._classifiers[classes] = found
             self._classifiers.move_to_end(classes)
@@ -106,14 +94,14 @@ class Embedder:
                 self._classifiers.popitem(last=False)
         return found
 
-    def _classifier(self, classes: ClassList, active: Active) -> tuple[ClassEmbeddings, list[str]]:
+    def _classifier(self, classes: ClassList) -> tuple[ClassEmbeddings, list[str]]:
         card = self.model.card()
         groups = [
             [macro, *micro]
             for macro, micro in zip(classes.macro_prompts(), classes.micro_prompts(), strict=True)
         ]
         check_limit("prompts", sum(map(len, groups)))
-        embeddings, shortened = self.texts([text for group in groups for text in group], active)
+        embeddings, shortened = self.texts([text for group in groups for text in group])
         starts = np.cumsum([0, *map(len, groups[:-1])])
         macro = embeddings[starts]
         micro = np.add.reduceat(embeddings, starts) - macro
@@ -133,14 +121,14 @@ class Embedder:
             metrics.ERRORS.labels(self._service, "BAD_IMAGE").inc(failed)
         return decoded
 
-    def batcher(
-        self, name: str, process: Callable[[list[Any]], Sequence[Any]], policy: Callable[[], Policy]
-    ) -> Batcher[Any, Any]:
-        """The queue of this name, which is started on first use."""
+    def batched(
+        self, name: str, process: Process, items: list[Any], policy: Policy, cost: int = 1
+    ) -> list[Any]:
+        """`process` of `items`, through the queue of this name, which is started on first use."""
         with self._lock:
             if name not in self._batchers:
-                self._batchers[name] = Batcher(process, policy(), service=self._service)
-            return self._batchers[name]
+                self._batchers[name] = Batcher(process, policy, service=self._service)
+        return self._batchers[name].run(items, caller_waits(), cost=cost)
 
     def healthy(self) -> bool:
         """False if a worker has died, hangs or fails."""
@@ -151,6 +139,7 @@ class Embedder:
         for batcher in list(self._batchers.values()):
             batcher.close()
 
+    @functools.cached_property
     def _image_policy(self) -> Policy:
         card = self.model.card()
         library = ENGINES[card.engine].library
@@ -163,31 +152,19 @@ class Embedder:
         pixels, errors = self.decode(pictures)
         if not len(pixels):
             return errors
+        engine, step, embeddings = self.model.engine(), _BATCH[self.model.card().device], []
         with metrics.STAGE_SECONDS.labels(self._service, "model").time():
-            embeddings = self._encode(pixels, _BATCH[self.model.card().device])
+            for start in range(0, len(pixels), step):
+                embeddings += fitting(engine, pixels[start : start + step], self._service)
         metrics.BATCH_SIZE.labels(self._service).observe(len(embeddings))
         metrics.IMAGES.labels(self._service).inc(errors.count(""))
-        results: list[Embeddings | str] = []
-        end = 0
-        for picture, error in zip(pictures, errors, strict=True):
-            start, end = end, end + (0 if error else max(picture.views, 1))
-            results.append(error or embeddings[start:end])
-        return results
+        rows = iter(embeddings)
+        return [
+            error or np.stack(list(itertools.islice(rows, max(picture.views, 1))))
+            for picture, error in zip(pictures, errors, strict=True)
+        ]
 
-    def _encode(self, pixels: Any, step: int) -> Embeddings:
-        """Run the engine on `step` views at a time, or on fewer if its memory is too small."""
-        engine = self.model.engine()
-        try:
-            return np.concatenate(
-                [engine(pixels[n : n + step]) for n in range(0, len(pixels), step)]
-            )
-        except MemoryError:
-            if min(step, len(pixels)) == 1:
-                raise
-            metrics.ERRORS.labels(self._service, "OUT_OF_MEMORY").inc()
-        return self._encode(pixels, min(step, len(pixels)) // 2)
-
-    def _embed_texts(self, texts: list[str]) -> list[tuple[NDArray[np.float32], bool]]:
+    def _embed_texts(self, texts: list[str]) -> list[tuple[Embeddings, bool]]:
         with metrics.STAGE_SECONDS.labels(self._service, "text").time():
             embeddings, cut = self.model.towers().embed_texts(texts, self.model.card().device)
         return list(zip(embeddings, cut, strict=True))

@@ -1,7 +1,9 @@
 """The ways to run an image encoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +14,14 @@ from labelsieve.images.preprocess import Pixels
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from labelsieve.encoders.towers import Towers
+
 Embeddings = NDArray[np.float32]
+Engine = Callable[["Pixels | Tensor"], Embeddings]
+"""uint8 [images, height, width, 3] to unit embeddings [images, dimensions].
 
-
-class Engine(Protocol):
-    """Safe to call from several threads. Raises `MemoryError` if a batch does not fit."""
-
-    def __call__(self, pixels: "Pixels | Tensor") -> Embeddings:
-        """uint8 [images, height, width, 3] to unit embeddings [images, dimensions]."""
+It is safe to call from several threads, and raises `MemoryError` if a batch does not fit.
+"""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,19 @@ def candidates(engine: str, device: str) -> list[str]:
             f"there is no engine {engine!r} on {device}: choose from auto, {', '.join(offered)}"
         )
     return offered if engine == "auto" else [engine]
+
+
+def open_engine(name: str, device: str, folder: Path, towers: Callable[[], "Towers"]) -> Engine:
+    """Start an engine, and only then import its library. Its files are `folder`/`NAME.*`."""
+    precision = ENGINES[name].precision[device]
+    if ENGINES[name].library == "torch":
+        from labelsieve.encoders.torch_engine import TorchEngine
+
+        return TorchEngine(towers(), device, precision)
+
+    from labelsieve.encoders.onnx_engine import OnnxEngine
+
+    return OnnxEngine(folder / f"{name}.onnx", device)
 
 
 def agreement(embeddings: Embeddings, reference: Embeddings) -> float:

@@ -22,8 +22,7 @@ from labelsieve.encoders.card import (
     gpu_description,
     read_card,
 )
-from labelsieve.encoders.engine_loading import open_engine
-from labelsieve.encoders.engines import ENGINES, Engine, agreement, candidates
+from labelsieve.encoders.engines import ENGINES, Engine, agreement, candidates, open_engine
 from labelsieve.errors import LabelsieveError, PreconditionError, UnavailableError
 from labelsieve.images.preprocess import Decoded, Picture
 from labelsieve.settings import Settings

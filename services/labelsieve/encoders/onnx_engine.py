@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from labelsieve.encoders.engines import Embeddings
 from labelsieve.encoders.failures import reporting_memory
 from labelsieve.errors import PreconditionError
 from labelsieve.images.preprocess import Pixels
@@ -21,26 +21,31 @@ import onnxruntime
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 
+def open_session(model: Path | bytes, device: str = "cpu") -> onnxruntime.InferenceSession:
+    """It runs each batch on the calling thread alone: cores work best on batches of their own."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    if device == "cuda":
+        onnxruntime.preload_dlls()
+    with reporting_memory():
+        session = onnxruntime.InferenceSession(model, options, [_PROVIDERS[device]])
+    session.disable_fallback()
+    if _PROVIDERS[device] not in session.get_providers():
+        raise PreconditionError(
+            "ONNX Runtime cannot use the GPU: install the CUDA libraries that it needs, "
+            "or choose the engine torch"
+        )
+    return session
+
+
 class OnnxEngine:
-    """Runs each batch on the calling thread alone: cores work best on batches of their own."""
+    """Takes pixels from where they are: an array, or a tensor on the GPU."""
 
     def __init__(self, file: Path, device: str) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        if device == "cuda":
-            onnxruntime.preload_dlls()
-        self._device = device
-        with reporting_memory():
-            self._session = onnxruntime.InferenceSession(file, options, [_PROVIDERS[device]])
-        self._session.disable_fallback()
-        if _PROVIDERS[device] not in self._session.get_providers():
-            raise PreconditionError(
-                "ONNX Runtime cannot use the GPU: install the CUDA libraries that it needs, "
-                "or choose the engine torch"
-            )
+        self._session, self._device = open_session(file, device), device
 
-    def __call__(self, pixels: "Pixels | Tensor") -> Embeddings:
+    def __call__(self, pixels: "Pixels | Tensor") -> NDArray[np.float32]:
         binding = self._session.io_binding()
         with reporting_memory():
             if isinstance(pixels, np.ndarray):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from labelsieve.encoders.fast_vit import accelerated
-from labelsieve.encoders.onnx_engine import onnxruntime
+from labelsieve.encoders.onnx_engine import open_session
 from labelsieve.encoders.probes import probe_pixels
 from labelsieve.encoders.quantize import quantize
 from labelsieve.encoders.towers import ImageEncoder, Towers
@@ -58,7 +58,7 @@ def _spreads(file: Path, pixels: Pixels) -> dict[str, NDArray[np.float32]]:
         return {}
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     onnx.save(model, extended := file.with_name("calibration.onnx"))
-    outputs = _session(extended).run(names, {"pixels": pixels})
+    outputs = open_session(extended).run(names, {"pixels": pixels})
     return {n: x.reshape(-1, x.shape[-1]).std(axis=0) for n, x in zip(names, outputs, strict=True)}
 
 
@@ -73,11 +73,5 @@ def _sums_overflow() -> bool:
         [numpy_helper.from_array(weights, "weights")],
     )
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)])
-    (sums,) = _session(model.SerializeToString()).run(None, {"rows": rows})
+    (sums,) = open_session(model.SerializeToString()).run(None, {"rows": rows})
     return bool((sums != 64 * 255 * 127).any())
-
-
-def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

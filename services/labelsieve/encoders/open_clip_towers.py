@@ -12,7 +12,6 @@ import numpy as np
 import open_clip
 import tokenizers
 import torch
-from numpy.typing import NDArray
 from open_clip.tokenizer import canonicalize_text
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -22,7 +21,7 @@ from labelsieve.domain.evidence import ModelId
 from labelsieve.encoders.card import digest
 from labelsieve.encoders.failures import one_line
 from labelsieve.encoders.hub import fetch
-from labelsieve.encoders.towers import Towers, inference
+from labelsieve.encoders.towers import EmbeddedTexts, Towers, inference
 from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Preprocess
 
@@ -65,10 +64,8 @@ class OpenClipTowers(Towers):
             reason = one_line(error)
             raise InputError(f"cannot load the tokenizer of {self.id.name}: {reason}") from None
 
-    def embed_texts(
-        self, texts: Sequence[str], device: str
-    ) -> tuple[NDArray[np.float32], list[bool]]:
-        """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
+    def embed_texts(self, texts: Sequence[str], device: str) -> EmbeddedTexts:
+        """Run the text tower on a device."""
         tokens = self.tokenizer(list(texts))
         roomier = self.tokenizer(list(texts), context_length=tokens.shape[1] + 1)
         shortened = (roomier[:, :-1] != tokens).any(dim=1)
@@ -79,15 +76,13 @@ class OpenClipTowers(Towers):
     def _text_tower(self, device: str) -> nn.Module:
         """On a GPU, a copy without the image tower: `model` stays on the CPU for other users."""
         if device not in self._placed:
-            self._placed[device] = copy.deepcopy(self.model, {id(self.model.visual): None}).to(
-                device
-            )
+            text = copy.deepcopy(self.model, {id(self.model.visual): None})
+            self._placed[device] = text.to(device)
         return self._placed[device]
 
     @staticmethod
-    def _encode(tokens: Tensor, model: nn.Module) -> Tensor:
-        clip: Any = model
-        if not isinstance(model, open_clip.CLIP) or (
+    def _encode(tokens: Tensor, clip: Any) -> Tensor:
+        if not isinstance(clip, open_clip.CLIP) or (
             clip.attn_mask is None or clip.text_pool_type != "argmax"
         ):
             return clip.encode_text(tokens)

@@ -13,8 +13,14 @@ import torch
 
 from labelsieve import atomic
 from labelsieve.encoders.card import CARD, PROBES, Card, files_digest
-from labelsieve.encoders.engine_loading import open_engine
-from labelsieve.encoders.engines import ENGINES, Embeddings, Engine, agreement, candidates
+from labelsieve.encoders.engines import (
+    ENGINES,
+    Embeddings,
+    Engine,
+    agreement,
+    candidates,
+    open_engine,
+)
 from labelsieve.encoders.failures import one_line
 from labelsieve.encoders.probes import probe_pixels
 from labelsieve.encoders.towers import ImageEncoder, Towers, inference

@@ -12,6 +12,7 @@ from labelsieve.encoders.engines import ENGINES
 from labelsieve.encoders.model import ServedModel
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.limits import check_limit
+from labelsieve.rpc.calls import reserve
 from labelsieve.rpc.messages import from_message, pack, pack_classes, to_message, unpack_region
 from labelsieve.rpc.service import Service
 from labelsieve.settings import Settings
@@ -36,15 +37,11 @@ class ModelServicer(Service):
     ) -> embedding_pb2.EmbedImagesResponse:
         """Embed images, regions of them, or augmented views of either."""
         embedder = self.embedder(request.model)
-        files, regions = list(request.images), request.regions
+        files, regions = list(request.images), list(map(unpack_region, request.regions))
         if regions and len(regions) != len(files):
             raise InputError(f"{len(files)} images have {len(regions)} regions: give one each")
         embeddings, errors = embedder.images(
-            files,
-            context.is_active,
-            views=request.views,
-            seed=request.seed,
-            regions=[unpack_region(region) for region in regions],
+            files, views=request.views, seed=request.seed, regions=regions
         )
         return embedding_pb2.EmbedImagesResponse(
             embeddings=pack(embeddings.astype(np.float16)), errors=errors, model=_model_id(embedder)
@@ -55,7 +52,7 @@ class ModelServicer(Service):
     ) -> embedding_pb2.EmbedTextsResponse:
         """Embed texts."""
         embedder = self.embedder(request.model, text=True)
-        embeddings, shortened = embedder.texts(checked(request.texts), context.is_active)
+        embeddings, shortened = embedder.texts(checked(request.texts))
         return embedding_pb2.EmbedTextsResponse(
             embeddings=pack(embeddings), shortened=shortened, model=_model_id(embedder)
         )
@@ -65,7 +62,8 @@ class ModelServicer(Service):
     ) -> embedding_pb2.EmbedClassesResponse:
         """Turn classes, or a tuned model's name, into a classifier."""
         embedder = self.embedder(request.model, text=True)
-        embeddings, classes, notes = self.classifier(embedder, request, context)
+        embeddings, classes, notes = self.classifier(embedder, request)
+        reserve(embeddings.macro.nbytes + embeddings.micro.nbytes)
         return embedding_pb2.EmbedClassesResponse(
             embeddings=pack_classes(embeddings),
             classes=to_message(classes, common_pb2.ClassList),
@@ -102,7 +100,6 @@ class ModelServicer(Service):
         self,
         embedder: Embedder,
         request: embedding_pb2.EmbedClassesRequest | clip_pb2.ScoreImagesRequest,
-        context: grpc.ServicerContext,
     ) -> tuple[ClassEmbeddings, ClassList, list[str]]:
         """The classifier that a request names, its classes, and notes for the user."""
         if request.WhichOneof("source") == "tuned_model":
@@ -110,7 +107,7 @@ class ModelServicer(Service):
         check_limit("classes", len(request.classes.classes))
         classes = from_message(request.classes, ClassList)
         classes.check()
-        embeddings, notes = embedder.classes(classes, context.is_active)
+        embeddings, notes = embedder.classes(classes)
         return embeddings, classes, notes
 
     def tuned(self, name: str) -> tuple[ClassEmbeddings, ClassList]:
@@ -121,9 +118,9 @@ class ModelServicer(Service):
         """Load every tower, check the engines, and start the workers."""
         self.embedder()  # A service may refuse its model.
         for embedder in self.embedders:
-            embedder.images([], lambda: True)
+            embedder.images([])
             if embedder.model.card().reads_text:
-                embedder.texts(["a photo"], lambda: True)
+                embedder.texts(["a photo"])
 
     def healthy(self) -> bool:
         """False if a worker has died, hangs or fails."""

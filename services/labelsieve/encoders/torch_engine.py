@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from labelsieve.encoders.engines import Embeddings
 from labelsieve.encoders.failures import reporting_memory
 from labelsieve.encoders.fast_vit import accelerated
 from labelsieve.encoders.towers import ImageEncoder, Towers, inference
@@ -47,7 +47,7 @@ class TorchEngine:
                 self._encoder.to(memory_format=torch.channels_last)
                 self._capture((preprocess.height, preprocess.width, 3))
 
-    def __call__(self, pixels: Pixels | Tensor) -> Embeddings:
+    def __call__(self, pixels: Pixels | Tensor) -> NDArray[np.float32]:
         with inference(self._device):
             if isinstance(pixels, np.ndarray):
                 pixels = torch.tensor(pixels, device=self._device)

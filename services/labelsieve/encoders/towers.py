@@ -15,6 +15,9 @@ from labelsieve.encoders.failures import reporting_memory
 from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Preprocess
 
+EmbeddedTexts = tuple[NDArray[np.float32], list[bool]]
+"""Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
+
 
 class Towers:
     """A frozen model in float32: an image tower, and a text tower if it `reads_text`."""
@@ -27,15 +30,11 @@ class Towers:
     logit_scale = 1.0
     logit_bias: float | None = None
     """With `logit_scale`, makes a cosine the logit of a match, in a model that was trained so."""
+    tokenizer: Any = None
+    """The text tower's own, which may be loaded on first use."""
 
-    @property
-    def tokenizer(self) -> Any:
-        """The model's own tokenizer, which may be loaded on first use, or None."""
-
-    def embed_texts(
-        self, texts: Sequence[str], device: str
-    ) -> tuple[NDArray[np.float32], list[bool]]:
-        """Unit embeddings [texts, dimensions], and whether each text was cut to fit."""
+    def embed_texts(self, texts: Sequence[str], device: str) -> EmbeddedTexts:
+        """Run the text tower on a device."""
         raise InputError(f"{self.id.name} has no text tower")
 
 

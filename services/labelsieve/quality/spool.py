@@ -51,7 +51,7 @@ def spool(items: Iterable[quality_pb2.Item], file: IO[bytes]) -> Dataset:
             yield file.read(offsets[row + 1] - offsets[row])
 
     return Dataset(
-        source=None,
+        None,
         layout="streamed items",
         ids=ids,
         labels=labels,

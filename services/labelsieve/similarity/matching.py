@@ -1,12 +1,13 @@
 """Scores for pairs of an image and a text."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsieve.encoders.embedder import Active, Embedder
+from labelsieve.encoders.embedder import Embedder
 from labelsieve.errors import InputError
 from labelsieve.images.preprocess import Picture
 from labelsieve.rpc.batching import Policy
@@ -25,29 +26,29 @@ class Pairs(NamedTuple):
     text: NDArray[np.int32]
 
 
-def cosines(embedder: Embedder, pairs: Pairs, active: Active) -> tuple[Scores, list[str]]:
+def cosines(embedder: Embedder, pairs: Pairs) -> tuple[Scores, list[str]]:
     """Each pair's cosine, -1 to 1, and each file's error or ""."""
     reserve(4 * len(pairs.files) * len(pairs.texts))
-    images, errors = embedder.images(pairs.files, active)
-    texts, _ = embedder.texts(pairs.texts, active)
+    images, errors = embedder.images(pairs.files)
+    texts, _ = embedder.texts(pairs.texts)
     return (images @ texts.T)[pairs.image, pairs.text], errors
 
 
-def matches(embedder: Embedder, pairs: Pairs, active: Active) -> tuple[Scores, list[str]]:
+def matches(embedder: Embedder, pairs: Pairs) -> tuple[Scores, list[str]]:
     """The probability that each pair matches, and each file's error or ""."""
     card = embedder.model.card()
     if card.logit_bias is not None:
-        scores, errors = cosines(embedder, pairs, active)
+        scores, errors = cosines(embedder, pairs)
         return (1 + np.tanh((card.logit_scale * scores + card.logit_bias) / 2)) / 2, errors
     if not hasattr(embedder.model.towers(), "match"):
         raise InputError(
             f"{card.model.name} has no matching head: ask for HEAD_CONTRASTIVE, "
             "or serve a BLIP or SigLIP verifier"
         )
-    return _cross_attention(embedder, pairs, active)
+    return _cross_attention(embedder, pairs)
 
 
-def _cross_attention(embedder: Embedder, pairs: Pairs, active: Active) -> tuple[Scores, list[str]]:
+def _cross_attention(embedder: Embedder, pairs: Pairs) -> tuple[Scores, list[str]]:
     order = np.argsort(pairs.image, kind="stable")
     groups = np.split(order, np.searchsorted(pairs.image[order], range(1, len(pairs.files))))
     parts = [
@@ -56,14 +57,9 @@ def _cross_attention(embedder: Embedder, pairs: Pairs, active: Active) -> tuple[
         for start in range(0, max(len(groups[image]), 1), _TEXTS_AN_ITEM)
     ]
     on_gpu = embedder.model.card().device == "cuda"
-    results = embedder.batcher(
-        "pairs",
-        lambda items: _match(embedder, items),
-        lambda: Policy(batch=32 if on_gpu else 1, capacity=2048 if on_gpu else 256),
-    ).run(
-        [(pairs.files[image], [pairs.texts[t] for t in pairs.text[rows]]) for image, rows in parts],
-        active,
-    )
+    policy = Policy(batch=32 if on_gpu else 1, capacity=2048 if on_gpu else 256)
+    items = [(pairs.files[n], [pairs.texts[t] for t in pairs.text[rows]]) for n, rows in parts]
+    results = embedder.batched("pairs", partial(_match, embedder), items, policy)
     scores, errors = np.zeros(len(pairs.image), np.float32), [""] * len(pairs.files)
     for (image, rows), result in zip(parts, results, strict=True):
         if isinstance(result, str):

@@ -44,7 +44,7 @@ class SimilarityServicer(ModelServicer):
         if request.head not in _HEADS:
             raise InputError(f"head {request.head} is not HEAD_MATCHING or HEAD_CONTRASTIVE")
         pairs, embedder = _pairs(request), self.embedder(request.model, text=True)
-        scores, errors = _HEADS[request.head](embedder, pairs, context.is_active)
+        scores, errors = _HEADS[request.head](embedder, pairs)
         scores[np.array([bool(error) for error in errors], bool)[pairs.image]] = 0
         return similarity_pb2.MatchPairsResponse(scores=pack(scores), errors=errors)
 

@@ -72,5 +72,5 @@ def _follow(queue: Queue, spec: JobSpec) -> Job:
     job = queue.create(spec, _REQUEST_ID)
     if was_failed and job.state == JobState.FAILED:
         queue.retry(job.id)
-    *_, last = queue.watch(job.id, lambda: True)
+    *_, last = queue.watch(job.id)
     return last

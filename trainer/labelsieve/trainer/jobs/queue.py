@@ -16,10 +16,12 @@ from xxhash import xxh3_128_hexdigest
 from labelsieve import atomic
 from labelsieve.artifacts.bundle import Header, parse_header
 from labelsieve.artifacts.store import Store
+from labelsieve.artifacts.tuned import write_tuned
 from labelsieve.domain.job import Job, JobSpec, JobState
 from labelsieve.errors import AlreadyExistsError, InputError, NotFoundError, OverloadedError
 from labelsieve.limits import LIMITS
 from labelsieve.remote.connections import Connections
+from labelsieve.rpc.calls import check_caller
 from labelsieve.settings import Settings
 from labelsieve.trainer.jobs import worker
 from labelsieve.trainer.jobs.checks import check_job
@@ -87,10 +89,11 @@ class Queue:
         with self._changed:
             return list(self._jobs.values())
 
-    def watch(self, job_id: str, wanted: Callable[[], bool]) -> Iterator[Job]:
-        """A job now and after changes, until it has finished or is no longer `wanted`."""
+    def watch(self, job_id: str) -> Iterator[Job]:
+        """A job now and after changes, until it has finished or the caller has gone."""
         yield (job := self.get(job_id))
-        while not job.finished and wanted():
+        while not job.finished:
+            check_caller()
             with self._changed:
                 if self._jobs[job_id] is job:
                     self._changed.wait(0.5)
@@ -207,7 +210,7 @@ class Queue:
                 model = worker.train(job, checkpoints, connections, tracker)
                 with self._changed:  # A cancellation comes wholly before this, or wholly after.
                     tracker.progress.stage("Writing the model")
-                    worker.save(job, model, self._store)
+                    write_tuned(self._store.url("models", job.spec.output), model)
                     self._update(job.id, worker.success(job, model.record))
         except Exception as error:
             if not tracker.stop.is_set():

@@ -13,7 +13,7 @@ from labelsieve.domain.job import Job, parse_spec
 from labelsieve.errors import InputError, LabelsieveError, NotFoundError
 from labelsieve.rpc.messages import to_message
 from labelsieve.rpc.service import Service
-from labelsieve.rpc.status import without_paths
+from labelsieve.rpc.status import shown_to
 from labelsieve.settings import Settings
 from labelsieve.trainer.jobs.queue import Queue
 from labelsieve.v1 import trainer_pb2 as pb
@@ -67,7 +67,7 @@ class TrainerServicer(Service):
         self, request: pb.WatchJobRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.Job]:
         """Send a job now and as it changes."""
-        for job in self.queue.watch(request.id, context.is_active):
+        for job in self.queue.watch(request.id):
             yield self._message(job, context)
             time.sleep(_WATCH_PAUSE_SECONDS)
 
@@ -101,11 +101,7 @@ class TrainerServicer(Service):
             self._queue.close()
 
     def _message(self, job: Job, context: grpc.ServicerContext) -> pb.Job:
-        """The job for this caller, who sees the server's folders only on its private socket."""
-        if not context.peer().startswith("unix:"):
-            error, *notes = (
-                without_paths(problem, self._settings)
-                for problem in (LabelsieveError(job.error_message), *map(InputError, job.notes))
-            )
-            job = job.model_copy(update={"error_message": error, "notes": notes})
-        return to_message(job, pb.Job)
+        """The job, with as much of the server's paths as this caller may see."""
+        problems = LabelsieveError(job.error_message), *map(InputError, job.notes)
+        error, *notes = (shown_to(context, problem, self._settings) for problem in problems)
+        return to_message(job.model_copy(update={"error_message": error, "notes": notes}), pb.Job)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labelsieve.artifacts.store import Store
-from labelsieve.artifacts.tuned import Record, TunedModel, read_tuned, write_tuned
+from labelsieve.artifacts.tuned import Record, TunedModel, read_tuned
 from labelsieve.datasets.storage import printable
 from labelsieve.domain.job import Job, JobState
 from labelsieve.errors import LabelsieveError, NotFoundError, OverloadedError, UnavailableError
@@ -39,11 +39,6 @@ def train(job: Job, folder: Path, connections: Connections, tracker: Tracker) ->
             tracker.progress.stage("Waiting for a service")
             log.warning("Waiting for a service: %s", error)
             tracker.stop.wait(_PAUSE_SECONDS)
-
-
-def save(job: Job, model: TunedModel, store: Store) -> None:
-    """Put the job's model in the store."""
-    write_tuned(store.url("models", job.spec.output), model)
 
 
 def success(job: Job, record: Record) -> dict[str, Any]:
