@@ -88,10 +88,10 @@ def _same_classes(labels: Indices, predicted: Indices, count: int) -> dict[tuple
     a, b = (table + table.T).nonzero()
     smaller = (sizes[a] < sizes[b]) | ((sizes[a] == sizes[b]) & (a > b))
     a, b = a[smaller], b[smaller]
-    to_a = np.stack([cells(table, a, a), cells(table, b, a)])
-    within = to_a + np.stack([cells(table, a, b), cells(table, b, b)])
-    shares = (to_a + 0.5) / (within + 1)
-    error = np.sqrt((shares * (1 - shares) / (within + 1)).sum(axis=0))
-    same: Mask = (within >= np.maximum(0.6 * np.stack([sizes[a], sizes[b]]), 5)).all(axis=0)
-    same &= shares[0] - shares[1] < np.minimum(0.1 + 1.5 * error, 0.3)
+    counts = np.array([[cells(table, label, guess) for guess in (a, b)] for label in (a, b)])
+    least = np.maximum(0.6 * np.stack([sizes[a], sizes[b]]), 5)
+    log_odds = np.log((counts[:, 0] + 0.5) / (counts[:, 1] + 0.5))
+    error = np.sqrt((1 / (counts + 0.5)).sum(axis=(0, 1)))
+    same = (counts.sum(axis=1) >= least).all(axis=0)
+    same &= log_odds[0] - log_odds[1] < np.minimum(0.4 + 1.5 * error, 1.2)
     return {(one, other): sizes[one] for one, other in zip(a[same], b[same], strict=True)}
