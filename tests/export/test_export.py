@@ -2,12 +2,16 @@ import csv
 import errno
 import json
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from labelsieve.artifacts.run import load_run, write_findings
 from labelsieve.client.exporting import export
+from labelsieve.domain.evidence import Overview
 from labelsieve.errors import InputError, LabelsieveError
 from labelsieve.export import writing
 from tests.export.runs import content
@@ -53,6 +57,7 @@ def test_class_folders_from_the_command_line(tmp_path, scanned):
     assert "Wrote 6 rows" in said
     assert "Changed 4 labels, 2 by a person and 2 by the model" in said
     assert "1 flagged labels stay" in said
+    assert "--min-confidence" not in said  # It would not change a row of the test split.
     assert origins(tmp_path / "fixed", paths) == {
         "train/dog/1-2.png": paths[0],
         "train/dog/x/2.png": paths[1],
@@ -72,6 +77,24 @@ def test_class_folders_from_the_command_line(tmp_path, scanned):
     labelsieve("export", run, "--to", tmp_path / "fixed", "--overwrite", "--answers-only")
     assert origins(tmp_path / "fixed", paths).keys() >= {paths[0], paths[1], "test/dog/5.png"}
     assert not (tmp_path / "fixed/train/dog/1-2.png").exists()
+
+
+def test_an_export_says_what_it_left_and_why(tmp_path, data, scanned):
+    table = write(data / "labels.csv", "image,label\na.png,cat\nb.png,dog\nc.png,\n")
+    folder = scanned(table, {"a.png": "dog"})
+    run = load_run(folder)
+    weak = replace(run.findings.posterior, assured=np.zeros(3, np.float32))
+    overview = Overview(noise_range=[0, 1], notes=["The scan abstains."])
+    findings = replace(run.findings, posterior=weak, overview=overview)
+    write_findings(replace(run, findings=findings), folder)
+
+    said = labelsieve("export", folder, "--to", tmp_path / "fixed.csv").stdout
+    assert "Changed 0 labels" in said
+    assert "1 rows still have no label" in said
+    assert "--min-confidence 0.9 it would change 1 more" in said
+    assert "Note: The scan abstains." in said
+    done = export(folder, tmp_path / "more.csv", min_confidence=0.9)
+    assert (len(done.changes), done.left) == (1, (0, 1, 0))
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from labelsieve.client.inputs import as_dataset
-from labelsieve.datasets.reading import open_dataset
+from labelsieve.datasets.reading import as_dataset, open_dataset
 from labelsieve.errors import InputError
 from tests.support.files import label_studio_task, opened, write, write_pictures
 from tests.support.processes import labelsieve

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from labelsieve.datasets.memory import in_memory
+from labelsieve.datasets.reading import as_dataset
 from labelsieve.domain.items import Split
 from labelsieve.errors import InputError
 from labelsieve.images.decode import decode
@@ -109,3 +110,15 @@ def test_hugging_face_datasets(tmp_path):
 def test_refusals(data, labels, message):
     with pytest.raises(InputError, match=message):
         in_memory(data, labels)
+
+
+def test_a_misspelt_option_is_refused():
+    with pytest.raises(TypeError, match="group_colum"):
+        as_dataset([IMAGE], ["a"], group_colum="patient")
+
+
+def test_columns_that_could_be_labels_do_not_matter_where_none_is_wanted():
+    frame = {"image": [IMAGE, IMAGE], "colour": ["red", "blue"], "shape": ["box", "ball"]}
+    with pytest.raises(InputError, match="several columns"):
+        as_dataset(frame)
+    assert as_dataset(frame, labelled=False).labels == ["", ""]

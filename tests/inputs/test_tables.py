@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labelsieve.datasets.tables import read_table, write_csv
+from labelsieve.datasets.delimited import write_csv
+from labelsieve.datasets.tables import read_table
 from labelsieve.errors import InputError
 from tests.support.files import opened, write, write_pictures
 

@@ -6,8 +6,10 @@ import pytest
 
 from labelsieve.artifacts.scores import score_table
 from labelsieve.artifacts.summary import summarize
+from labelsieve.cli.printing import print_summary
 from labelsieve.client.runs import publish
 from labelsieve.domain.classes import ClassList, ClassSpec
+from labelsieve.domain.evidence import ConfusedPair
 from labelsieve.pages import about, bounds, percent
 from labelsieve.pipeline.run_images import RunImages
 from labelsieve.report import write_report
@@ -148,3 +150,16 @@ def test_images_are_found_by_id_after_the_source_has_changed(scanned):
     kept, changed, gone = images.read([2, 1, 0])
     assert kept == third.read_bytes()
     assert "changed" in str(changed) and "gone" in str(gone)
+
+
+def test_the_size_of_a_class_that_may_be_another_is_not_called_mistakes(scanned, capsys):
+    pairs = [
+        ConfusedPair(label="sofa", suggested="couch", rows=110, same_class=True),
+        ConfusedPair(label="cat", suggested="dog", rows=7),
+    ]
+    summary = summarize(scanned.run, score_table(scanned.run))
+    print_summary(summary.model_copy(update={"confused_pairs": pairs, "notes": ["a\x1b[2Jb"]}))
+    printed = capsys.readouterr().out.splitlines()
+    assert "Most mixed up: cat should be dog (7)" in printed
+    assert "May be one class: couch and sofa" in printed
+    assert "Note: a [2Jb" in printed

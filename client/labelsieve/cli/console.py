@@ -1,15 +1,16 @@
 """What commands show while they work. Users' text is printed as it is, never read as markup."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich import progress
 from rich.console import Console
 
+from labelsieve.datasets.storage import printable
 from labelsieve.progress import Stage
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 _LOG_EVERY_SECONDS = 15
@@ -18,6 +19,17 @@ _LOG_EVERY_SECONDS = 15
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         err.print(record.getMessage(), style="dim")
+
+
+def say(*lines: str, style: str | None = None, end: str = "\n") -> None:
+    """Print lines without letting a control character in a label or a path drive the terminal."""
+    for line in map(printable, lines):
+        _out.print("".join(c if c.isprintable() else " " for c in line), style=style, end=end)
+
+
+def note(notes: Iterable[str]) -> None:
+    """Print each of a command's notes."""
+    say(*(f"Note: {text}" for text in notes))
 
 
 def log_to_console() -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labelsieve.cli import options
+from labelsieve.cli import console, options
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ def demo(
 ) -> None:
     """Plant wrong labels in a few hundred images of digits, scan them, and count those found."""
     from labelsieve.artifacts.run_folder import claim
-    from labelsieve.cli import console, printing
+    from labelsieve.cli import printing
     from labelsieve.client import scan
     from labelsieve.client.digits import CLASSES, write_digits
 
@@ -32,8 +32,9 @@ def demo(
     found = [row for row in wrong if row["flagged"]]
     corrected = sum(row["suggested"] == truth[row["id"]] for row in found)
     printing.print_summary(result.summary)
-    console.out.print(
-        f"\nFound {len(found)} of the {len(wrong)} planted wrong labels, and named the right digit "
+    console.say(
+        "",
+        f"Found {len(found)} of the {len(wrong)} planted wrong labels, and named the right digit "
         f"for {corrected}. False alarms: {result.summary.flagged - len(found)}.",
         style="bold",
     )

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from labelsieve.cli import options
+from labelsieve.cli import console, options
 from labelsieve.errors import InputError
 
 app = typer.Typer()
@@ -46,9 +46,7 @@ def export(
     if "://" in to or not to:
         raise InputError("--to must be a path on this machine: export first, then upload")
 
-    from labelsieve.cli import console
     from labelsieve.client import exporting
-    from labelsieve.datasets.storage import printable
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clean up.
     with console.stages() as stage:
@@ -62,22 +60,23 @@ def export(
         )
     by_person = done.changes["by"].to_pylist().count("person")
     removed = done.changes["new_label"].to_pylist().count("")
-    lines = [
+    console.say(
         f"Wrote {done.rows:,} rows to {done.path}.",
         f"Changed {len(done.changes):,} labels, {by_person:,} by a person and "
         f"{len(done.changes) - by_person:,} by the model. {done.record} lists them.",
-    ]
+    )
+    left, review = done.left, f"labelsieve review {shlex.quote(str(run))}"
     if removed:
-        lines.append(f"{removed:,} rejected labels have no replacement yet, and are left empty.")
-    if done.still_flagged:
-        lines.append(
-            f"{done.still_flagged:,} flagged labels stay as they were until a person answers: "
-            f"labelsieve review {shlex.quote(str(run))}"
+        console.say(f"{removed:,} rejected labels have no replacement yet, and are left empty.")
+    if left.unlabelled:
+        console.say(f"{left.unlabelled:,} rows still have no label: {review}")
+    if left.flagged:
+        console.say(
+            f"{left.flagged:,} flagged labels stay as they were until a person answers: {review}"
         )
-    if done.still_flagged and min_confidence is None and not answers_only:
-        lines.append(
-            "The model changes a label only on strong evidence. To take more of its suggestions, "
-            "and some wrong ones, add --min-confidence 0.9."
+    if left.likely:
+        console.say(
+            "The model changes a label only on strong evidence. With --min-confidence 0.9 it "
+            f"would change {left.likely:,} more, some of them wrongly."
         )
-    for line in [*lines, *(f"Note: {note}" for note in done.notes)]:
-        console.out.print(printable(line))
+    console.note(done.notes)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from labelsieve.cli import controller, demo, export, review, scan, serve, tune
+from labelsieve.cli import console, controller, demo, export, review, scan, serve, tune
 from labelsieve.errors import LabelsieveError
 
 _INTERRUPTED = 130
@@ -56,9 +56,7 @@ def _root(
     ] = False,
 ) -> None:
     """Find and fix the wrong labels in an image data set, and tune CLIP despite the rest."""
-    from labelsieve.cli.console import log_to_console
-
-    log_to_console()
+    console.log_to_console()
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from labelsieve.artifacts.summary import Summary
-from labelsieve.cli.console import out
+from labelsieve.cli.console import note, say
 from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.domain.annotations import NO_LABEL
@@ -20,20 +20,19 @@ _CLASSES_SHOWN = 200
 def print_summary(summary: Summary) -> None:
     """The estimated share of wrong labels, the worst classes, and whatever else needs a look."""
     labelled, duplicates = summary.scored - summary.unlabelled, summary.duplicates
-    _line(
+    say(
         f"Scored {summary.scored:,} of {summary.rows:,} rows ({summary.embedded:,} new embeddings)."
     )
     if labelled:
         print_noise(summary.noise_rate, summary.noise_range, "labels")
-        _line(
+        say(
             f"{summary.flagged:,} are flagged, and {summary.segments['ambiguous']:,} are ambiguous."
         )
     worst = [entry for entry in summary.classes if entry.flagged][:5]
     _list("Worst classes", (f"{entry.label} {percent(entry.noise_rate)}" for entry in worst))
     pairs = summary.confused_pairs
-    _list(
-        "Most mixed up", (f"{p.label} should be {p.suggested} ({p.rows:,.0f})" for p in pairs[:3])
-    )
+    mixed = [pair for pair in pairs if not pair.same_class][:3]
+    _list("Most mixed up", (f"{p.label} should be {p.suggested} ({p.rows:,.0f})" for p in mixed))
     same = {tuple(sorted((pair.label, pair.suggested))) for pair in pairs if pair.same_class}
     _list("May be one class", (" and ".join(pair) for pair in sorted(same)[:5]))
     counts = {
@@ -46,74 +45,64 @@ def print_summary(summary: Summary) -> None:
     }
     for what, count in counts.items():
         if count:
-            _line(f"{what[0].upper()}{what[1:]}: {count:,}")
-    _notes(summary.notes)
+            say(f"{what[0].upper()}{what[1:]}: {count:,}")
+    note(summary.notes)
 
 
 def print_noise(rate: float, noise_range: list[float], labels: str) -> None:
     """The share of wrong labels, and its range."""
-    out.print(f"{about(rate, noise_range)} of the {labels} are wrong.", style="bold", end=" ")
-    _line(bounds(noise_range))
+    say(f"{about(rate, noise_range)} of the {labels} are wrong.", style="bold", end=" ")
+    say(bounds(noise_range))
 
 
 def print_next_steps(run: Path) -> None:
     """Where to look, and the commands that follow a scan."""
     folder = shlex.quote(str(run))
-    out.print("\nNext", style="bold")
-    _line(f"  See the worst labels   {run / 'report.html'}")
-    _line(f"  Answer yes or no       labelsieve review {folder}")
-    _line(f"  Write the fixed set    labelsieve export {folder} --to PATH")
+    say("", "Next", style="bold")
+    say(f"  See the worst labels   {run / 'report.html'}")
+    say(f"  Answer yes or no       labelsieve review {folder}")
+    say(f"  Write the fixed set    labelsieve export {folder} --to PATH")
 
 
 def print_plan(dataset: Dataset, resolved: ResolvedClasses) -> None:
     """What a scan would read, and the prompts that it would score against."""
-    _line(f"Layout: {dataset.layout}")
+    say(f"Layout: {dataset.layout}")
     if source := dataset.source:
         _list("Image column", filter(None, [source.image_column]))
         _list("Label column", filter(None, [source.label_column]))
         _list("Group column", filter(None, [source.group_column]))
     if dataset.groups:
         grouped = list(filter(None, dataset.groups))
-        _line(f"Groups: {len(set(grouped)):,}, which hold {len(grouped):,} rows")
+        say(f"Groups: {len(set(grouped)):,}, which hold {len(grouped):,} rows")
     given = resolved.indices[resolved.indices != NO_LABEL]
-    _line(f"Rows: {len(dataset):,}, of which {len(dataset) - len(given):,} have no label")
+    say(f"Rows: {len(dataset):,}, of which {len(dataset) - len(given):,} have no label")
     sizes = np.bincount(dataset.splits, minlength=len(Split))
     _list(
         "Splits",
         (f"{split.name.lower()} {sizes[split]:,}" for split in Split if split and sizes[split]),
     )
     missing = dataset.missing()
-    _line(f"Missing files: {len(missing):,}")
+    say(f"Missing files: {len(missing):,}")
     for row in missing[:5]:
-        _line(f"  {dataset.ids[row]}")
+        say(f"  {dataset.ids[row]}")
 
     classes = resolved.classes
-    _line(f"Classes: {len(classes):,}")
+    say(f"Classes: {len(classes):,}")
     counts = np.bincount(given, minlength=len(classes))
     width = min(40, max(map(len, classes.labels)))
     listing = zip(
         classes.classes, counts, classes.macro_prompts(), classes.micro_prompts(), strict=True
     )
     for index, (spec, count, macro, micro) in enumerate(list(listing)[:_CLASSES_SHOWN]):
-        _line(f"  {spec.label:<{width}} {count:>7,}  {macro}")
+        say(f"  {spec.label:<{width}} {count:>7,}  {macro}")
         # Generic micro prompts differ only in the name, so the first class stands for the rest.
         for prompt in micro if spec.descriptions or index == 0 else []:
-            _line(f"{'':<{width + 14}}{prompt}")
+            say(f"{'':<{width + 14}}{prompt}")
     if len(classes) > _CLASSES_SHOWN:
-        _line(f"  and {len(classes) - _CLASSES_SHOWN:,} more")
-    _notes([*dataset.notes, *resolved.notes])
-
-
-def _notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        _line(f"Note: {note}")
+        say(f"  and {len(classes) - _CLASSES_SHOWN:,} more")
+    note([*dataset.notes, *resolved.notes])
 
 
 def _list(title: str, entries: Iterable[str]) -> None:
     if text := ", ".join(entries):
-        _line(f"{title}: {text}")
-
-
-def _line(text: str) -> None:
-    """Print `text` without letting a control character in a label drive the terminal."""
-    out.print("".join(c if c.isprintable() else " " for c in text))
+        say(f"{title}: {text}")

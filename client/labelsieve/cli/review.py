@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelsieve.cli import options
+from labelsieve.cli import console, options
 
 if TYPE_CHECKING:
     from labelsieve.artifacts.run import Run
@@ -21,7 +21,6 @@ def review(
     server: options.Server = None,
 ) -> None:
     """Answer yes/no questions on a local web page."""
-    from labelsieve.cli.console import out
     from labelsieve.client.runs import publish
     from labelsieve.remote.screening import RemoteScreening
     from labelsieve.review.live import LiveReview
@@ -30,14 +29,14 @@ def review(
     from labelsieve.stack import connect
 
     def announce(address: str) -> None:
-        out.print(f"Review at {address}\nEach answer is saved at once. Ctrl-C stops.")
+        console.say(f"Review at {address}", "Each answer is saved at once. Ctrl-C stops.")
 
     with listen(port) as listener, connect(load_settings(server=server), ["screening"]) as stack:
-        session = LiveReview(run, RemoteScreening(stack.to("screening")), publish)
-        with session.refitting():
-            serve_until_stopped(ReviewPage(session), listener, announce)
-            out.print("\nUpdating the scores. The answers are safe even if you stop this.")
-    _print_state(session.fit.run, run)
+        live = LiveReview(run, RemoteScreening(stack.to("screening")), publish)
+        with live.refitting():
+            serve_until_stopped(ReviewPage(live), listener, announce)
+            console.say("", "Updating the scores. The answers are safe even if you stop this.")
+    _print_state(live.fit.run, run)
 
 
 @app.command()
@@ -48,18 +47,16 @@ def ask(
     server: options.Server = None,
 ) -> None:
     """Write the next questions as a CSV sheet, with their images, for others to answer."""
-    from labelsieve.cli import console
     from labelsieve.client.runs import up_to_date
     from labelsieve.review.asking import write_sheet
     from labelsieve.settings import load_settings
 
     written, notes = write_sheet(up_to_date(run, load_settings(server=server)), run, out, count)
     ending = "" if written == count else " There is nothing more to ask."
-    console.out.print(f"Questions in {out}: {written:,}.{ending}")
-    for note in notes:
-        console.out.print(f"Note: {note}")
+    console.say(f"Questions in {out}: {written:,}.{ending}")
+    console.note(notes)
     if written:
-        console.out.print(
+        console.say(
             "Fill in the `answer` column with yes, no or unsure, then run: "
             + shlex.join(["labelsieve", "answer", str(run), str(out)])
         )
@@ -75,7 +72,6 @@ def answer(
 ) -> None:
     """Import a sheet of answers, and rescore the run with them."""
     from labelsieve.artifacts.run import load_run
-    from labelsieve.cli.console import out
     from labelsieve.client.runs import rescore
     from labelsieve.review.importing import import_sheet
     from labelsieve.settings import load_settings
@@ -83,26 +79,24 @@ def answer(
     settings, loaded = load_settings(server=server), load_run(run)
     for index, (what, count) in enumerate(import_sheet(loaded, run, sheet).items()):
         if count or not index:
-            out.print(f"{what}: {count:,}")
+            console.say(f"{what}: {count:,}")
     _print_state(rescore(loaded, run, settings), run)
 
 
 def _print_state(run: "Run", folder: Path) -> None:
     from labelsieve.artifacts.answers import AnswerLog, dormant_notes, in_force
-    from labelsieve.cli.console import out
     from labelsieve.cli.printing import print_noise
     from labelsieve.domain.annotations import NO_LABEL
     from labelsieve.review.estimate import estimate_errors
     from labelsieve.review.standing import standing_of
 
     answers = AnswerLog(folder).answers()
-    beliefs = standing_of(run.evidence, run.findings, in_force(answers, run.evidence.classes))
-    out.print(f"Answers in all: {len(answers):,}")
-    for note in dormant_notes(answers, run.evidence.keys, run.evidence.classes):
-        out.print(f"Note: {note}")
-    left = estimate_errors(beliefs, answers)
-    out.print(f"Wrong labels left: {left}, after the model's corrections", style="bold")
+    standing = standing_of(run.evidence, run.findings, in_force(answers, run.evidence.classes))
+    console.say(f"Answers in all: {len(answers):,}")
+    console.note(dormant_notes(answers, run.evidence.keys, run.evidence.classes))
+    left = estimate_errors(standing, answers)
+    console.say(f"Wrong labels left: {left}, after the model's corrections", style="bold")
     if (run.evidence.labels != NO_LABEL).any():
         overview = run.findings.overview
         print_noise(overview.noise_rate, overview.noise_range, "labels as scanned")
-    out.print(f"Write the fixed set with: labelsieve export {shlex.quote(str(folder))} --to PATH")
+    console.say(f"Write the fixed set with: labelsieve export {shlex.quote(str(folder))} --to PATH")

@@ -1,11 +1,11 @@
 """`labelsieve scan`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from labelsieve.cli import options
+from labelsieve.cli import console, options
 from labelsieve.errors import InputError
 
 app = typer.Typer()
@@ -13,6 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def scan(
+    context: typer.Context,
     data: options.Data,
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="The run folder to write.")
@@ -43,31 +44,16 @@ def scan(
     if out is None and not dry_run:
         raise InputError("say where the results go: add --out RUN")
 
-    from labelsieve.cli import console, printing
-    from labelsieve.client import inputs, scanning
+    from labelsieve.cli import printing
+    from labelsieve.client import scanning
+    from labelsieve.datasets.reading import as_dataset
 
-    reading: dict[str, Any] = {
-        "images": images,
-        "image_column": image_column,
-        "label_column": label_column,
-        "group_column": group_column,
-    }
     if out is None or dry_run:
-        dataset = inputs.as_dataset(data, **reading)
+        dataset = as_dataset(data, None, images, image_column, label_column, group_column)
         printing.print_plan(dataset, scanning.classes_of(dataset, classes, template))
         return
+    given = {name: value for name, value in context.params.items() if name != "dry_run"}
     with console.stages() as stage:
-        result = scanning.scan(
-            data,
-            out=out,
-            **reading,
-            classes=classes,
-            template=template,
-            model=model,
-            verifier=verifier,
-            server=server,
-            save_profile=save_profile,
-            stage=stage,
-        )
+        result = scanning.scan(**given, stage=stage)
     printing.print_summary(result.summary)
     printing.print_next_steps(out)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from labelsieve.cli import options
+from labelsieve.errors import InputError
 
 app = typer.Typer()
 Address = Annotated[
@@ -38,21 +39,14 @@ def serve(
     """Run one service, or all of them, until stopped."""
     # Imports take seconds, and a container's first process ignores a signal without a handler.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    from labelsieve.errors import InputError
     from labelsieve.rpc.logs import log_as_json
     from labelsieve.settings import load_settings
     from labelsieve.stack import ALL_ROLES, assemble, limit_threads
 
+    roles = {"clip": clip, "similarity": similarity, "screening": screening, "trainer": trainer}
+    addresses = {f"{role}_address": address for role, address in roles.items()}
     settings = load_settings(
-        host=host,
-        port=port,
-        metrics_port=metrics_port,
-        model=model,
-        verifier=verifier,
-        clip_address=clip,
-        similarity_address=similarity,
-        screening_address=screening,
-        trainer_address=trainer,
+        host=host, port=port, metrics_port=metrics_port, model=model, verifier=verifier, **addresses
     )
     # LABELSIEVE_SERVER is for clients. A front door that followed it could be calling itself.
     if service != "trainer":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from labelsieve import atomic
-from labelsieve.cli import options
+from labelsieve.cli import console, options
 from labelsieve.errors import AlreadyExistsError, InputError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ TrainerAddress = Annotated[
 
 @app.command()
 def tune(
+    context: typer.Context,
     method: Annotated[
         Literal["srr", "hvl"],
         typer.Argument(
@@ -68,40 +69,17 @@ def tune(
 ) -> None:
     """Tune a CLIP classifier that wrong labels do not spoil. Run it again to resume."""
     from labelsieve import tuning
-    from labelsieve.cli import console
 
     try:
         with console.stages() as stage:
-            job = tuning.tune(
-                method,
-                data,
-                out=out,
-                name=name,
-                model=model,
-                verifier=verifier,
-                server=server,
-                stage=stage,
-                recipe=recipe,
-                eval_data=eval_data,
-                images=images,
-                image_column=image_column,
-                label_column=label_column,
-                classes=classes,
-                template=template,
-                epochs=epochs,
-                seed=seed,
-            )
+            job = tuning.tune(**context.params, stage=stage)
     except KeyboardInterrupt:
         ending = " The job goes on; `labelsieve jobs --cancel ID` stops it." if server else ""
         console.err.print(f"Run the same command to resume.{ending}")
         raise
     _print_result(job)
-    console.out.print(
-        f"Wrote {out}" + (f", which the server has as {job.model}." if server else ".")
-    )
-    console.out.print(
-        f"Next: labelsieve predict {shlex.quote(str(out))} DATA --out predictions.csv"
-    )
+    console.say(f"Wrote {out}" + (f", which the server has as {job.model}." if server else "."))
+    console.say(f"Next: labelsieve predict {shlex.quote(str(out))} DATA --out predictions.csv")
 
 
 @app.command()
@@ -115,8 +93,7 @@ def predict(
 ) -> None:
     """Label images with a tuned model."""
     from labelsieve import tuning
-    from labelsieve.cli import console
-    from labelsieve.datasets.tables import write_csv
+    from labelsieve.datasets.delimited import write_csv
 
     if out.suffix.lower() not in (".csv", ""):
         raise InputError(f"predictions are written as CSV: end --out in .csv, not {out.suffix}")
@@ -128,9 +105,9 @@ def predict(
         )
         write_csv(staging, table)
     failed = table["label"].null_count
-    console.out.print(f"Labelled {len(table) - failed:,} of {len(table):,} images in {out}.")
+    console.say(f"Labelled {len(table) - failed:,} of {len(table):,} images in {out}.")
     if failed:
-        console.out.print(f"Rows that could not be read (see the `error` column): {failed:,}")
+        console.say(f"Rows that could not be read (see the `error` column): {failed:,}")
 
 
 @app.command()
@@ -139,7 +116,6 @@ def onnx(
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The new file to write.")],
 ) -> None:
     """Export a tuned model as one standalone ONNX classifier."""
-    from labelsieve.cli import console
     from labelsieve.settings import load_settings
     from labelsieve.tuning.prediction import find_model
 
@@ -150,7 +126,7 @@ def onnx(
 
     with atomic.replacing(out) as staging:
         export_classifier(tuned, staging)
-    console.out.print(f"Wrote {out}: uint8 `pixels` in, `probabilities` of its `labels` out.")
+    console.say(f"Wrote {out}: uint8 `pixels` in, `probabilities` of its `labels` out.")
 
 
 @app.command()
@@ -159,7 +135,6 @@ def jobs(
     cancel: Annotated[str | None, typer.Option(metavar="ID", help="Stop this job.")] = None,
 ) -> None:
     """List a server's tuning jobs, or cancel one."""
-    from labelsieve.cli import console
     from labelsieve.tuning.jobs import remote_trainer
 
     with remote_trainer(server) as trainer:
@@ -167,9 +142,9 @@ def jobs(
     for job in found:
         state, spec = job.state.name.lower(), job.spec
         line = f"{job.id}  {state:<9} {job.progress:>4.0%}  {spec.method} {spec.recipe:<5}"
-        console.out.print(f"{line}  {spec.output}  {job.error_message or job.stage}".rstrip())
+        console.say(f"{line}  {spec.output}  {job.error_message or job.stage}".rstrip())
     if not found:
-        console.out.print("The server has no jobs.")
+        console.say("The server has no jobs.")
 
 
 @app.command()
@@ -180,13 +155,12 @@ def pull(
 ) -> None:
     """Copy a tuned model from a server's store to a folder."""
     from labelsieve.artifacts.tuned import write_tuned
-    from labelsieve.cli import console
     from labelsieve.tuning.jobs import new_folder, remote_trainer
 
     folder = new_folder(out)
     with remote_trainer(server) as trainer:
         write_tuned(str(folder), trainer.read_model(name))
-    console.out.print(f"Wrote {out}.")
+    console.say(f"Wrote {out}.")
 
 
 @app.command(rich_help_panel="Operations")
@@ -227,23 +201,20 @@ def job(
 
 def _holds_predictions(file: Path) -> bool:
     with file.open("rb") as stream:
-        return not (
-            header := stream.readline(100)
-        ) or b"id,label,confidence,error" in header.replace(b'"', b"")
+        header = stream.readline(100)
+    return not header or b"id,label,confidence,error" in header.replace(b'"', b"")
 
 
 def _print_result(job: "Job") -> None:
-    from labelsieve.cli.console import out
     from labelsieve.pages import about
 
     what = "labels" if job.spec.method == "srr" else "given or proposed labels"
-    out.print(
+    console.say(
         f"Tuned on {job.rows:,} images. {about(job.estimated_noise or 0)} of their {what} are "
         f"wrong; {job.corrected_rows:,} were corrected."
     )
     if job.accuracy is not None:
-        out.print(
+        console.say(
             f"Accuracy {job.accuracy:.1%} (zero-shot {job.zero_shot_accuracy:.1%})", style="bold"
         )
-    for note in job.notes:
-        out.print(f"Note: {note}")
+    console.note(job.notes)

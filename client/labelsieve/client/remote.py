@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from labelsieve.client.inputs import Classes, as_classes, as_dataset
-from labelsieve.datasets.classes import listed_classes, resolve_classes
+from labelsieve.datasets.classes import Classes, as_classes, listed_classes, resolve_classes
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.reading import as_dataset
+from labelsieve.datasets.storage import attempt, within_limit
 from labelsieve.domain.evidence import Overview, Segment
 from labelsieve.domain.items import WHOLE, Box
 from labelsieve.errors import InputError
-from labelsieve.pipeline.embedding import batches, map_ahead, refusal
+from labelsieve.pipeline.embedding import batches, map_ahead
 from labelsieve.remote.connections import Role
 from labelsieve.rpc.messages import from_message, pack_region, to_message
 from labelsieve.settings import load_settings
@@ -159,10 +160,10 @@ def _items(dataset: Dataset, errors: dict[int, str]) -> Iterator[list[pb.Item]]:
     """The rows as messages. One that cannot be sent goes empty, with its reason in `errors`."""
 
     def images() -> Iterator[tuple[int, bytes]]:
-        for row, image in enumerate(dataset.read(range(len(dataset)))):
-            if error := refusal(image):
-                errors[row] = error
-            yield row, image if isinstance(image, bytes) and not error else b""
+        for row, given in enumerate(dataset.read(range(len(dataset)))):
+            if isinstance(image := attempt(within_limit, given), InputError):
+                errors[row], image = str(image), b""
+            yield row, image
 
     for batch in batches(images(), _ITEMS_A_MESSAGE):
         yield [

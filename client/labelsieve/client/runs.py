@@ -12,7 +12,7 @@ from labelsieve.artifacts.run_folder import replacing
 from labelsieve.artifacts.scores import score_table
 from labelsieve.artifacts.summary import Summary, summarize
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.datasets.tables import write_csv
+from labelsieve.datasets.delimited import write_csv
 from labelsieve.errors import PreconditionError
 from labelsieve.pipeline.rescore import is_fitted, refit
 from labelsieve.remote.screening import RemoteScreening

@@ -12,10 +12,17 @@ from labelsieve.artifacts.relocation import relative_paths
 from labelsieve.artifacts.run_folder import claim
 from labelsieve.artifacts.scores import score_table
 from labelsieve.artifacts.summary import Summary, summarize
-from labelsieve.client.inputs import Classes, PathLike, as_classes, as_dataset
 from labelsieve.client.runs import publish
-from labelsieve.datasets.classes import ResolvedClasses, listed_classes, resolve_classes
+from labelsieve.datasets.classes import (
+    Classes,
+    ResolvedClasses,
+    as_classes,
+    listed_classes,
+    resolve_classes,
+)
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.reading import as_dataset
+from labelsieve.datasets.storage import PathLike
 from labelsieve.domain.annotations import Annotations
 from labelsieve.pipeline.audit import Auditor
 from labelsieve.pipeline.backends import Backends, named_models
@@ -57,14 +64,7 @@ def scan(
     """
     settings = load_settings(model=model, verifier=verifier, server=server)
     stage("Reading the data set", None)
-    dataset = as_dataset(
-        data,
-        labels,
-        images=images,
-        image_column=image_column,
-        label_column=label_column,
-        group_column=group_column,
-    )
+    dataset = as_dataset(data, labels, images, image_column, label_column, group_column)
     resolved = classes_of(dataset, classes, template)
     folder = None if out is None else claim(out)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,16 @@ from labelsieve.inference.decisions import decide
 from labelsieve.pipeline.run_images import RunImages
 
 
+class Left(NamedTuple):
+    """How many rows the model has left as they were."""
+
+    flagged: int
+    """Their label is more likely wrong than right."""
+    unlabelled: int
+    likely: int
+    """It lacks strong evidence, and would change them at a `min_confidence` of 0.9."""
+
+
 @dataclass(frozen=True)
 class Corrected:
     """A data set, and the changes to its labels."""
@@ -23,8 +34,7 @@ class Corrected:
     changed: Changes
     record: pa.Table
     """One line for each change, in the order of `changed`."""
-    still_flagged: int
-    """Rows whose label is more likely wrong than right, but which only a person may change."""
+    left: Left
     notes: list[str]
 
     @property
@@ -77,8 +87,14 @@ def correct(run: Run, *, min_confidence: float | None) -> Corrected:
         }
     )
     kept = (decisions.labels == evidence.labels) & ~decisions.by_person
+    likely = decide(evidence, posterior, min_confidence=0.9).labels != decisions.labels
+    left = Left(
+        flagged=int((kept & posterior.flagged).sum()),
+        unlabelled=int((kept & (evidence.labels == NO_LABEL)).sum()),
+        likely=int((likely & np.isnan(decisions.confidence)).sum()) * (min_confidence is None),
+    )
     notes = list(_notes(images, decisions.by_person[np.setdiff1d(wanted, made)]))
-    return Corrected(images, changed, record, int((posterior.flagged & kept).sum()), notes)
+    return Corrected(images, changed, record, left, notes + run.findings.overview.notes)
 
 
 def _without_images(run: Run) -> Dataset:

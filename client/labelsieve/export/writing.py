@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.delimited import write_csv
 from labelsieve.datasets.image_files import suffix
 from labelsieve.datasets.storage import locate, printable
-from labelsieve.datasets.tables import write_csv
 from labelsieve.errors import InputError, PreconditionError, listed
 from labelsieve.export import converting
-from labelsieve.export.changes import correct
+from labelsieve.export.changes import Left, correct
 from labelsieve.export.target import Target
 from labelsieve.progress import Stage, unreported
 
@@ -32,7 +32,7 @@ class Exported:
     record: Path
     changes: pa.Table
     rows: int
-    still_flagged: int
+    left: Left
     notes: list[str]
 
 
@@ -81,7 +81,7 @@ def write_export(
         notes += _images_notes(dataset, target.folder)
     notes += written.notes
     path, rows = target.folder / name, len(dataset) - len(left_out)
-    return Exported(path, target.record, record, rows, corrected.still_flagged, notes)
+    return Exported(path, target.record, record, rows, corrected.left, notes)
 
 
 def _refuse_loss(target: Target, ids: list[str]) -> None:

@@ -8,8 +8,8 @@ import pyarrow as pa
 from labelsieve import atomic
 from labelsieve.artifacts.answers import Action, Answer, AnswerLog, dormant_notes, in_force
 from labelsieve.artifacts.run import Run
+from labelsieve.datasets.delimited import write_csv
 from labelsieve.datasets.folders import RUN_MARKER
-from labelsieve.datasets.tables import write_csv
 from labelsieve.errors import AlreadyExistsError, InputError
 from labelsieve.pipeline.run_images import RunImages
 from labelsieve.review.importing import sift
@@ -86,6 +86,5 @@ def _write_images(
             paths[at] = f"{folder.name}/{blanks[at].key}.jpg"
     except InputError as error:
         failure = error
-    return paths, [
-        f"Questions without an image: {paths.count(''):,} ({failure})."
-    ] if failure else []
+    note = f"Questions without an image: {paths.count(''):,} ({failure})."
+    return paths, [note] if failure else []

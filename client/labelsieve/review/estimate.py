@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from labelsieve.artifacts.answers import Answer
 from labelsieve.review.standing import Standing
@@ -24,7 +25,7 @@ _GRID = np.stack(np.meshgrid(*(np.arange(-3, 3.1, step) for step in _STEPS)), -1
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ErrorsLeft:
     """About `errors` rows are still wrong: from `low` to `high`, with the probability `LEVEL`."""
 
     errors: int
@@ -40,7 +41,7 @@ class Estimate:
         )
 
 
-def estimate_errors(beliefs: Standing, answers: Sequence[Answer]) -> Estimate:
+def estimate_errors(beliefs: Standing, answers: Sequence[Answer]) -> ErrorsLeft:
     """How many rows' standing labels are wrong, given all the answers so far, oldest first."""
     doubts, wrong, lateness = _spot_checks(answers)
     # Without labels the answers make the model, so an early check tested quite another one.
@@ -54,7 +55,7 @@ def estimate_errors(beliefs: Standing, answers: Sequence[Answer]) -> Estimate:
     rows, tail = _tally(beliefs.doubt[~beliefs.confirmed]), (1 - LEVEL) / 2
     low, middle = np.quantile(_draw_errors(usual, rows), [tail, 0.5])
     high = np.quantile(_draw_errors(wary, rows), 1 - tail)
-    return Estimate(round(middle), math.floor(low), math.ceil(high), len(doubts))
+    return ErrorsLeft(round(middle), math.floor(low), math.ceil(high), len(doubts))
 
 
 def _draw_errors(log_belief: NDArray[np.float64], rows: NDArray) -> NDArray[np.int64]:
@@ -73,8 +74,8 @@ def real_chances(curves: NDArray[np.float64]) -> NDArray[np.float64]:
     """
     shift = 0.3 + 0.8 * curves[:, 0:1]
     slope = 0.9 * np.exp(0.3 * curves[:, 1:2])
-    unsuspected = _sigmoid(-7.5 + 2.7 * curves[:, 2:3])
-    chances = unsuspected + (1 - unsuspected) * _sigmoid(shift + slope * _LOG_ODDS)
+    unsuspected = expit(-7.5 + 2.7 * curves[:, 2:3])
+    chances = unsuspected + (1 - unsuspected) * expit(shift + slope * _LOG_ODDS)
     return np.minimum(chances, 1 - 1e-9)
 
 
@@ -90,9 +91,5 @@ def _spot_checks(answers: Sequence[Answer]) -> tuple[NDArray, NDArray[np.bool_],
 
 
 def _tally(doubts: NDArray, weights: NDArray | None = None) -> NDArray:
-    edges = _sigmoid((_LOG_ODDS[1:] + _LOG_ODDS[:-1]) / 2).astype(doubts.dtype)
+    edges = expit((_LOG_ODDS[1:] + _LOG_ODDS[:-1]) / 2).astype(doubts.dtype)
     return np.bincount(np.searchsorted(edges, doubts), weights, len(_LOG_ODDS))
-
-
-def _sigmoid(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
-    return 1 / (1 + np.exp(-log_odds))

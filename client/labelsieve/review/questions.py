@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from labelsieve.inference.arrays import ranks_within
 from labelsieve.review.standing import Standing
 
 CHECK_EVERY = 10
@@ -55,7 +56,7 @@ def priority(beliefs: Standing) -> NDArray[np.floating]:
     gumbel = -np.log(-np.log(_uniform(beliefs.keys, 0)))
     worth = np.log(np.maximum(gain, 0) + 0.01) + spread * gumbel
     worth[~beliefs.askable] = -np.inf
-    return worth - spread * np.log1p(_rank_in_class(worth, beliefs.candidates[:, 0]))
+    return worth - spread * np.log1p(ranks_within(beliefs.candidates[:, 0], -worth))
 
 
 def choose(beliefs: Standing, count: int, *, asked: int) -> list[Question]:
@@ -88,13 +89,6 @@ def choose_in_class(beliefs: Standing, label: int, count: int) -> list[Question]
 def _ranked(worth: NDArray[np.floating], among: NDArray[np.bool_]) -> NDArray[np.intp]:
     rows = np.flatnonzero(among)
     return rows[np.argsort(-worth[rows])]
-
-
-def _rank_in_class(worth: NDArray[np.floating], classes: NDArray[np.int32]) -> NDArray[np.intp]:
-    order = np.lexsort((-worth, classes))
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    return rank
 
 
 def _distinct(rows: NDArray[np.intp], beliefs: Standing, taken: set[int]) -> Iterator[int]:

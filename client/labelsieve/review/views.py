@@ -1,16 +1,16 @@
 """What the page is sent: questions with their examples, and the state of the review."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from labelsieve.artifacts.answers import Answer, in_force, key_text, rows_with
+from labelsieve.artifacts.answers import in_force, key_text, rows_with
 from labelsieve.domain.annotations import Kind
 from labelsieve.domain.evidence import Segment
 from labelsieve.review.estimate import estimate_errors
-from labelsieve.review.live import Snapshot
+from labelsieve.review.live import LiveReview
 from labelsieve.review.questions import Question, choose, choose_in_class
 from labelsieve.review.standing import standing_of
 
@@ -25,7 +25,8 @@ Json = dict[str, Any]
 class View:
     """The review at one moment."""
 
-    def __init__(self, fit: Snapshot, answers: Sequence[Answer]) -> None:
+    def __init__(self, live: LiveReview) -> None:
+        fit, answers, self._trouble = live.fit, live.answers(), live.trouble
         self._run, self._pictures, self._answers = fit.run, fit.pictures, answers
         self._labels = fit.run.evidence.classes.labels
         self._verdicts = in_force(answers, fit.run.evidence.classes)
@@ -61,6 +62,7 @@ class View:
             "estimate": asdict(estimate_errors(self._beliefs, self._answers)),
             "unreadable": [len(failures), next(iter(failures.values()), "")],
             "scan": self._run.scan_id,
+            "trouble": self._trouble,
         }
 
     def _describe(self, question: Question, examples: list[int]) -> Json:

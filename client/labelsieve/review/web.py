@@ -112,12 +112,10 @@ class ReviewPage:
         return Response(image, 200, {"Cache-Control": "private, max-age=86400"}, "image/jpeg")
 
     def _queue(self, body: _Held) -> object:
-        view = View(self._session.fit, self._session.answers())
-        return view.queue([int(key, 16) for key in body.held]) | {"trouble": self._session.trouble}
+        return View(self._session).queue([int(key, 16) for key in body.held])
 
     def _grid(self, body: _Class) -> object:
-        view = View(self._session.fit, self._session.answers())
-        return view.grid(body.label) | {"trouble": self._session.trouble}
+        return View(self._session).grid(body.label)
 
     def _answer(self, body: _Sent) -> object:
         self._session.record(Action(id=body.id, answers=body.answers, undoes=body.undoes))

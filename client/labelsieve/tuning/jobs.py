@@ -14,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from labelsieve.artifacts.run import read_manifest
 from labelsieve.artifacts.run_folder import is_run_folder, locked
 from labelsieve.artifacts.tuned import write_tuned
-from labelsieve.datasets.storage import OBJECT_STORES, is_remote, locate, portable
+from labelsieve.datasets.storage import OBJECT_STORES, PathLike, is_remote, locate, portable
 from labelsieve.domain.job import Job, JobSpec, JobState, parse_spec
 from labelsieve.errors import AlreadyExistsError, InputError
 from labelsieve.pipeline.backends import named_models
@@ -24,7 +24,6 @@ from labelsieve.remote.trainer import RemoteTrainer, error_of
 from labelsieve.settings import Settings, load_settings
 from labelsieve.stack import connect
 
-PathLike = str | os.PathLike[str]
 _PATHS = ("data", "images", "classes", "eval_data")
 
 
@@ -53,8 +52,7 @@ def tune(
     output = name or re.sub(r"[^A-Za-z0-9._-]+", "-", folder.name).lstrip("._-") or "model"
     spec = parse_spec(fields | named_models(settings) | {"method": method, "output": output})
     stage("Checking the data", None)
-    with _trainer(spec, folder, settings) as connections:
-        trainer = RemoteTrainer(connections.to("trainer"))
+    with _trainer(spec, folder, settings) as trainer:
         unfinished = (job for job in trainer.jobs() if job.spec == spec and not job.finished)
         job = trainer.watch((next(unfinished, None) or trainer.create(spec)).id, _showing(stage))
         if job.state != JobState.SUCCEEDED:
@@ -89,11 +87,11 @@ def new_folder(out: PathLike) -> Path:
 
 
 @contextmanager
-def _trainer(spec: JobSpec, out: Path, settings: Settings) -> Iterator[Connections]:
-    """Connections to the user's trainer, or to a private one whose jobs outlast a kill."""
+def _trainer(spec: JobSpec, out: Path, settings: Settings) -> Iterator[RemoteTrainer]:
+    """The user's trainer, or a private one whose jobs outlast a kill."""
     if address_of("trainer", settings):
         with Connections(settings) as connections:
-            yield connections
+            yield RemoteTrainer(connections.to("trainer"))
         return
     digest = xxh3_64_hexdigest(os.fsencode(out) + spec.model_dump_json().encode())
     work = settings.cache / "jobs" / digest
@@ -108,7 +106,7 @@ def _trainer(spec: JobSpec, out: Path, settings: Settings) -> Iterator[Connectio
         with FileLock(work / ".lock", blocking=False):
             shutil.rmtree(work / "store", ignore_errors=True)
             with connect(settings, ["clip", "similarity", "screening", "trainer"]) as connections:
-                yield connections
+                yield RemoteTrainer(connections.to("trainer"))
     except Timeout:
         raise AlreadyExistsError(f"another `labelsieve tune` is making {out}") from None
     except InputError:

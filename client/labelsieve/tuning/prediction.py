@@ -10,13 +10,11 @@ import pyarrow as pa
 from labelsieve.artifacts.cache import Cache
 from labelsieve.artifacts.store import NAME, Store
 from labelsieve.artifacts.tuned import TunedModel, read_tuned
-from labelsieve.datasets.dataset import Dataset, Origin
-from labelsieve.datasets.memory import in_memory
-from labelsieve.datasets.reading import open_dataset
+from labelsieve.datasets.reading import as_dataset
+from labelsieve.datasets.storage import PathLike
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.errors import InputError, NotFoundError
-from labelsieve.limits import check_limit
 from labelsieve.pipeline.embedding import embed_images
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.connections import address_of
@@ -25,7 +23,6 @@ from labelsieve.rpc.messages import from_message, unpack_classes
 from labelsieve.settings import Settings, load_settings
 from labelsieve.stack import connect
 from labelsieve.trainer.data.soft_labels import classify
-from labelsieve.tuning.jobs import PathLike
 
 
 def predict(
@@ -46,7 +43,7 @@ def predict(
     is_served = address_of("clip", settings) and not Path(name).is_dir() and NAME.fullmatch(name)
     place, tuned = (name, None) if is_served else find_model(name, settings)
     stage("Reading the data set", None)
-    dataset = _dataset(data, None if images is None else os.fspath(images), image_column)
+    dataset = as_dataset(data, images=images, image_column=image_column, labelled=False)
     if tuned:
         base = place if tuned.encoder else tuned.space.name
         settings = settings.model_copy(update={"model": base})
@@ -95,13 +92,3 @@ def _classifier(
         return tuned.embeddings, tuned.classes
     served = clip.embed_classes(name)
     return unpack_classes(served.embeddings), from_message(served.classes, ClassList)
-
-
-def _dataset(data: Any, images: str | None, image_column: str | None) -> Dataset:
-    if isinstance(data, str | os.PathLike):
-        origin = Origin(data=os.fspath(data), images=images, image_column=image_column)
-        dataset = open_dataset(origin, labelled=False)
-    else:
-        dataset = in_memory(data, images=images, image_column=image_column)
-    check_limit("audit_rows", len(dataset))
-    return dataset

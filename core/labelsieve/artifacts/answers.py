@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.dataclasses import dataclass
 
+from labelsieve import atomic
 from labelsieve.artifacts.bundle import Header, parse_header
 from labelsieve.datasets.classes import match_labels
 from labelsieve.domain.annotations import Annotations, Kind, LastWords, flatten, last_words
@@ -157,11 +158,7 @@ class AnswerLog:
             os.truncate(self.path, len(self._read))
             raise
         if not self._read:  # The new file's name has to reach the disk too.
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            atomic.sync(self.path.parent)
 
 
 def in_force(answers: Sequence[Answer], classes: ClassList) -> LastWords:
@@ -179,9 +176,7 @@ def rows_with(keys: NDArray[np.uint64], wanted: Iterable[int]) -> NDArray[np.int
 def by_row(words: LastWords, keys: NDArray[np.uint64]) -> Annotations:
     """The last words on images, for every row that holds one of them."""
     rows = rows_with(keys, words)
-    return flatten(
-        dict(zip(rows.tolist(), map(words.__getitem__, keys[rows].tolist()), strict=True))
-    )
+    return flatten({row: words[int(keys[row])] for row in rows.tolist()})
 
 
 def as_evidence(words: LastWords, keys: NDArray[np.uint64]) -> Annotations:

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from labelsieve import errors
 from labelsieve.datasets.dataset import Dataset
-from labelsieve.datasets.storage import Storage
+from labelsieve.datasets.storage import PathLike, Storage, printable
 from labelsieve.datasets.tables import read_table
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.errors import InputError
 from labelsieve.limits import check_limit
 
+Classes = PathLike | Sequence[str] | Mapping[str, str] | ClassList
 UNKNOWN_LABEL = -2
 
 _LABEL_COLUMNS = ("label", "labels", "class", "id", "category")
@@ -42,7 +43,7 @@ def spelling_key(label: str) -> str:
     return key[:-2] if key.endswith(".0") and key[:-2].isdigit() else key
 
 
-def read_classes(path: str | os.PathLike[str], *, storage: Storage | None = None) -> ClassList:
+def read_classes(path: PathLike, *, storage: Storage | None = None) -> ClassList:
     """Read a table of `label`, and optionally `name` and `description`, or a list of labels."""
     table = read_table(
         path, known=[*_LABEL_COLUMNS, *_NAME_COLUMNS, *_DESCRIPTION_COLUMNS], storage=storage
@@ -75,6 +76,20 @@ def read_classes(path: str | os.PathLike[str], *, storage: Storage | None = None
     )
     classes.check(at_least=1)
     return classes
+
+
+def as_classes(classes: Classes | None) -> ClassList | None:
+    """A table's path, a list of labels, or a mapping from each label to its name."""
+    if classes is None or isinstance(classes, ClassList):
+        return classes
+    if isinstance(classes, str | os.PathLike):
+        return read_classes(classes)
+    names = classes if isinstance(classes, Mapping) else dict.fromkeys(classes, "")
+    specs = (
+        ClassSpec(label=printable(str(label)), name=printable(str(name or "")))
+        for label, name in names.items()
+    )
+    return ClassList(classes=tuple(specs))
 
 
 def listed_classes(

@@ -114,7 +114,7 @@ def _may_hold_labels(table: Table, name: str, *, alone: bool) -> bool:
     return not counts_up and not (is_long and len(set(cells)) == len(cells))
 
 
-def listed_classes(table: Table, column: str | None) -> ClassList | None:
+def numbered_classes(table: Table, column: str | None) -> ClassList | None:
     """The classes that labels 0, 1, ... stand for. Two with one name stay apart by number."""
     names = table.class_names.get(column or "", [])
     counts = Counter(names)

@@ -12,7 +12,7 @@ from labelsieve.datasets.dataset import Dataset, LabelFile, split_named, splits_
 from labelsieve.datasets.finder import Finder, is_web_address
 from labelsieve.datasets.folders import Levels
 from labelsieve.datasets.probe import Probe
-from labelsieve.datasets.storage import printable
+from labelsieve.datasets.storage import attempt, printable, within_limit
 from labelsieve.datasets.table import Table
 from labelsieve.errors import InputError, NotFoundError
 from labelsieve.limits import check_limit
@@ -44,14 +44,9 @@ def read_label_file(probe: Probe, table: Table, layout: str, *, moved: bool = Tr
 
     def read_embedded(rows: Sequence[int]) -> Iterator[bytes | InputError]:
         for row, cell in zip(rows, table.images(image, rows), strict=True):
-            try:
-                check_limit("image_bytes", len(cell) if isinstance(cell, bytes) else 0)
-            except InputError as error:
-                yield error
-            else:
-                yield from read_files([row]) if cell is None else [cell]
+            yield from read_files([row]) if cell is None else [attempt(within_limit, cell)]
 
-    classes, files = columns.listed_classes(table, label), () if file.is_embedded else paths
+    classes, files = columns.numbered_classes(table, label), () if file.is_embedded else paths
     groups = [cell.strip() for cell in table.text(group)] if group else [""] * len(table)
     return Dataset(
         source=origin.model_copy(update={"image_column": image, "label_column": label}),

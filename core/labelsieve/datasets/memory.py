@@ -16,7 +16,7 @@ from labelsieve.datasets.finder import Finder
 from labelsieve.datasets.formats import PATH_RULES, parquet
 from labelsieve.datasets.label_files import read_label_file
 from labelsieve.datasets.probe import Probe
-from labelsieve.datasets.storage import Storage, locate, printable
+from labelsieve.datasets.storage import Storage, attempt, locate, printable
 from labelsieve.datasets.table import Table
 from labelsieve.errors import InputError
 from labelsieve.images.decode import as_seen, to_eight_bits
@@ -31,14 +31,12 @@ class _MemoryTable(Table):
     """The images of each `embedded` column."""
 
     def images(self, column: str, rows: Sequence[int]) -> Iterator[bytes | InputError | None]:
-        for row in rows:
-            try:
-                yield _encode(self.held[column][row])
-            except InputError as error:
-                yield error
+        return (attempt(_encode, self.held[column][row]) for row in rows)
 
 
-def in_memory(data: Any, labels: Iterable[Any] | None = None, **options: str | None) -> Dataset:
+def in_memory(
+    data: Any, labels: Iterable[Any] | None = None, *, labelled: bool = True, **options: str | None
+) -> Dataset:
     """A DataFrame, an Arrow table, a Hugging Face dataset or dict of them, or a list of images.
 
     An image is a path, the bytes of a file, a Pillow image or an array. The `options` are those of
@@ -46,7 +44,8 @@ def in_memory(data: Any, labels: Iterable[Any] | None = None, **options: str | N
     without one, its position.
     """
     if isinstance(data, Mapping) and data and all(map(_is_hugging_face, data.values())):
-        return joined([_as_split(str(k), in_memory(v, labels, **options)) for k, v in data.items()])
+        parts = (in_memory(part, labels, labelled=labelled, **options) for part in data.values())
+        return joined(list(map(_as_split, map(str, data), parts)))
     if _is_hugging_face(data):
         table = _from_hugging_face(data)
     elif isinstance(data, pa.Table | Mapping) or hasattr(data, "columns"):
@@ -65,7 +64,7 @@ def in_memory(data: Any, labels: Iterable[Any] | None = None, **options: str | N
         table = replace(table, columns=table.columns | {"given labels": given})
         options["label_column"] = "given labels"
     origin = Origin(data=_NAME, **options)
-    probe = Probe(origin, locate(_NAME), Finder(Storage(), PATH_RULES))
+    probe = Probe(origin, locate(_NAME), Finder(Storage(), PATH_RULES), labelled=labelled)
     dataset = read_label_file(probe, table, "data in memory", moved=origin.images is not None)
     ids = [cell or str(row) for row, cell in enumerate(table.text(dataset.files[0].image_column))]
     return replace(dataset, source=None, ids=ids, files=())

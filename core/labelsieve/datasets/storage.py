@@ -10,12 +10,17 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from labelsieve.errors import InputError, NotFoundError
 from labelsieve.limits import LIMITS, check_limit
+
+T = TypeVar("T")
+R = TypeVar("R")
+PathLike = str | os.PathLike[str]
 
 OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "memory")
 _EXTRAS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
@@ -37,12 +42,26 @@ def printable(name: str) -> str:
     return _UNDECODABLE.sub(lambda match: f"%{ord(match[0]) & 0xFF:02X}", name)
 
 
+def attempt(step: Callable[[T], R], value: T | InputError) -> R | InputError:
+    """`step(value)`, or why there is none, so that one bad image fails alone."""
+    try:
+        return value if isinstance(value, InputError) else step(value)
+    except InputError as error:
+        return error
+
+
+def within_limit(image: bytes) -> bytes:
+    """An image's bytes. Raises `LimitError` if they are too many."""
+    check_limit("image_bytes", len(image))
+    return image
+
+
 def is_remote(location: str) -> bool:
     """Whether a location is in an object store."""
     return location.partition("://")[0] in OBJECT_STORES and "://" in location
 
 
-def locate(path: str | os.PathLike[str]) -> str:
+def locate(path: PathLike) -> str:
     """What a user typed as a location that means the same from any working directory."""
     text = os.fspath(path)
     scheme, is_url, rest = text.partition("://")
@@ -134,8 +153,7 @@ class Storage:
         if is_remote(location):
             with self._access(location) as remote:
                 data = remote.cat_file(location, start=0, end=LIMITS["image_bytes"] + 1)
-            check_limit("image_bytes", len(data))
-            return data
+            return within_limit(data)
         with self.open(location) as file:
             check_limit("image_bytes", os.fstat(file.fileno()).st_size)
             return file.read()
@@ -144,24 +162,11 @@ class Storage:
         self, rows: Sequence[int], where: Callable[[int], str]
     ) -> Iterator[bytes | InputError]:
         """The file `where(row)` of each row, or why not. Downloads overlap, a few at a time."""
-
-        def attempt(location: str | InputError) -> bytes | InputError:
-            try:
-                return self.read_image(location) if isinstance(location, str) else location
-            except InputError as error:
-                return error
-
-        def find(row: int) -> str | InputError:
-            try:
-                return where(row)
-            except InputError as error:
-                return error
-
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             for start in range(0, len(rows), _DOWNLOADS_AT_ONCE):
-                batch = [find(row) for row in rows[start : start + _DOWNLOADS_AT_ONCE]]
+                batch = [attempt(where, row) for row in rows[start : start + _DOWNLOADS_AT_ONCE]]
                 remote = any(isinstance(place, str) and is_remote(place) for place in batch)
-                yield from (pool.map if remote else map)(attempt, batch)
+                yield from (pool.map if remote else map)(attempt, repeat(self.read_image), batch)
 
     @contextmanager
     def _access(self, location: str) -> Iterator[Any]:

@@ -4,14 +4,11 @@ import os
 from collections.abc import Collection
 
 from labelsieve.datasets.dataset import Origin
-from labelsieve.datasets.delimited import write_csv
 from labelsieve.datasets.finder import Finder
 from labelsieve.datasets.formats.any_table import parse_table
 from labelsieve.datasets.probe import Probe
 from labelsieve.datasets.storage import Storage, locate
 from labelsieve.datasets.table import Table
-
-__all__ = ["read_table", "write_csv"]
 
 
 def read_table(

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from labelsieve.artifacts.cache import Cache
+from labelsieve.datasets.storage import attempt, within_limit
 from labelsieve.domain.classes import ClassList
 from labelsieve.domain.evidence import ClassEmbeddings
 from labelsieve.domain.items import WHOLE, Box, content_digest, content_key
-from labelsieve.errors import InputError, LimitError
-from labelsieve.limits import check_limit
+from labelsieve.errors import InputError
 from labelsieve.remote.models import RemoteModel
 from labelsieve.rpc.messages import unpack_classes
 from labelsieve.v1 import embedding_pb2
@@ -70,11 +70,11 @@ def embed_images(
     boxes = regions or [WHOLE] * count
 
     def readable() -> Iterator[tuple[int, bytes]]:
-        for row, image in enumerate(images):
-            if error := refusal(image):
-                result.errors[row] = error
+        for row, given in enumerate(images):
+            if isinstance(image := attempt(within_limit, given), InputError):
+                result.errors[row] = str(image)
                 advance(1)
-            elif isinstance(image, bytes):
+            else:
                 result.keys[row] = content_key(image, boxes[row])
                 if boxes[row] != WHOLE:
                     result.image_keys[row] = content_key(image)
@@ -161,14 +161,3 @@ def map_ahead(call: Callable[[T], R], requests: Iterable[T]) -> Iterator[R]:
 def cache_space(model: RemoteModel, variant: str) -> bytes:
     """What starts the cache's key for one kind of output of a model."""
     return xxh3_64_digest(f"{model.model!r} {variant}".encode())
-
-
-def refusal(image: bytes | InputError) -> str:
-    """Why an image cannot be sent to a service, or ""."""
-    if isinstance(image, InputError):
-        return str(image)
-    try:
-        check_limit("image_bytes", len(image))
-    except LimitError as error:
-        return str(error)
-    return ""

@@ -14,6 +14,7 @@ from labelsieve.artifacts.relocation import nearby_origins
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.reading import open_dataset
+from labelsieve.datasets.storage import attempt
 from labelsieve.domain.items import WHOLE, content_key
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.images.decode import thumbnail
@@ -101,7 +102,7 @@ class RunImages:
         images = self.read(rows)
         with ThreadPoolExecutor() as pool:
             while batch := list(islice(images, _DECODED_AT_ONCE)):
-                yield from pool.map(_thumbnail, batch, repeat(side))
+                yield from pool.map(attempt, repeat(lambda image: thumbnail(image, side)), batch)
 
     def _is_the_same_data(self) -> bool:
         """By a sample of the images, of which half must be there if the place is only a guess."""
@@ -115,10 +116,3 @@ class RunImages:
         key = self.run.evidence.keys[np.searchsorted(self.run.scored, np.int32(row))]
         regions = self.dataset.regions
         return content_key(image, regions[place] if regions else WHOLE) == int(key)
-
-
-def _thumbnail(image: bytes | InputError, side: int) -> bytes | InputError:
-    try:
-        return thumbnail(image, side) if isinstance(image, bytes) else image
-    except InputError as error:
-        return error

@@ -95,9 +95,9 @@ def score(
 
 
 def _basis(
-    models: Sequence[RemoteModel], source: ClassList | str, notes: list[str], profile: str = ""
+    models: Sequence[RemoteModel], classes: ClassList | str, notes: list[str], profile: str = ""
 ) -> Basis:
-    responses = {model: model.embed_classes(source) for model in models if model.reads_text}
+    responses = {model: model.embed_classes(classes) for model in models if model.reads_text}
     read = {model: unpack_classes(response.embeddings) for model, response in responses.items()}
     return Basis(
         classes=from_message(responses[models[0]].classes, ClassList),
