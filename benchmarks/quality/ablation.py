@@ -16,6 +16,7 @@ from labelsieve.inference import audit, groups, sources
 from labelsieve.inference.hyperparameters import DEFAULTS
 
 OFF = {
+    "smoothing": 0,
     "equalising": 0,
     "rounds": 1,
     "keeping": 0,

@@ -12,11 +12,11 @@ from benchmarks.quality.cases import Setting, with_default_models
 from benchmarks.quality.methods import Case, Outcome, cascaded, missed, print_table
 from benchmarks.quality.models import CLIP, DINO, SIGLIP, only
 from benchmarks.quality.peer import cleanlab
-from benchmarks.review.simulation import reseeded, simulate
+from benchmarks.review.simulation import simulate
 from labelsieve.domain.annotations import Annotations
 
 WEAKER = ((CLIP,), (SIGLIP,), (CLIP, SIGLIP), (CLIP, DINO))
-SEEDS, ANSWERS, SHEET = 5, 60, 20
+SEEDS, REVIEWS, ANSWERS, SHEET = 5, 3, 60, 20
 
 
 def run(folder: Path) -> None:
@@ -34,10 +34,11 @@ def run(folder: Path) -> None:
 
 
 def run_answers(folder: Path) -> None:
-    """Print the stated rate after a few true answers, for each seed."""
+    """Print the stated rate after a few true answers, for each draw."""
+    cases = {name: sets.REAL[name](folder) for name in (*sets.MAIN, sets.JPEG)}
     print_table(
-        _after_answers(name, how, [Outcome.fit(ask(case, seed)) for seed in range(SEEDS)])
-        for name, case in ((name, sets.REAL[name](folder)) for name in (*sets.MAIN, sets.JPEG))
+        _after_answers(name, how, [Outcome.fit(answered) for answered in ask(case)])
+        for name, case in cases.items()
         for how, ask in {"review": _reviewed, "random": _spot_checked}.items()
     )
 
@@ -83,16 +84,25 @@ def _beside_cleanlab(name: str, case: Case) -> dict[str, object]:
     }
 
 
-def _reviewed(case: Case, seed: int) -> Case:
-    *_, last = simulate(reseeded(case.evidence, seed), case.truth, ANSWERS, SHEET)
-    return Case(last.evidence, case.truth)
+def _reviewed(case: Case) -> Iterator[Case]:
+    """Every random choice derives from the images' keys, so further draws have other keys.
+
+    Those send other rows to SigLIP 2, so they need its embedding of every row.
+    """
+    rng, (evidence, truth) = np.random.default_rng(0), case
+    for _ in range(REVIEWS if len(evidence.views[1].rows) == len(truth) else 1):
+        *_, last = simulate(cascaded(evidence), truth, ANSWERS, SHEET)
+        yield Case(last.evidence, truth)
+        evidence = replace(evidence, keys=rng.integers(2**64, size=len(truth), dtype=np.uint64))
 
 
-def _spot_checked(case: Case, seed: int) -> Case:
-    rows = np.random.default_rng(seed).permutation(len(case.truth))[:ANSWERS]
-    given = case.evidence.labels[rows]
-    answers = Annotations.answers(rows, given, given == case.truth[rows])
-    return Case(replace(cascaded(case.evidence), answers=answers), case.truth)
+def _spot_checked(case: Case) -> Iterator[Case]:
+    evidence = cascaded(case.evidence)
+    for seed in range(SEEDS):
+        rows = np.random.default_rng(seed).permutation(len(case.truth))[:ANSWERS]
+        given = evidence.labels[rows]
+        answers = Annotations.answers(rows, given, given == case.truth[rows])
+        yield Case(replace(evidence, answers=answers), case.truth)
 
 
 def _after_answers(name: str, how: str, outcomes: list[Outcome]) -> dict[str, object]:

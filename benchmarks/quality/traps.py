@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks import data
 from benchmarks.quality import models, photos, sets
 from benchmarks.quality.cases import Setting, with_default_models
-from benchmarks.quality.methods import Case, Outcome, missed, print_table
+from benchmarks.quality.methods import Case, Outcome, cascaded, missed, print_table
 from benchmarks.review.simulation import simulate
 from labelsieve.domain.annotations import NO_LABEL, Annotations
 from labelsieve.domain.classes import ClassList, ClassSpec
@@ -122,7 +122,7 @@ def _unlabelled(source: str, case: Case, seed: int) -> dict[str, object]:
     """210 photos without labels, and 40 answers."""
     case = case.take(np.sort(np.random.default_rng(seed).permutation(len(case.truth))[:210]))
     case = case.labelled(np.full(210, NO_LABEL))
-    *_, last = simulate(case.evidence, case.truth, 40, 10)
+    *_, last = simulate(cascaded(case.evidence), case.truth, 40, 10)
     estimate, wrong = (
         estimate_errors(last.beliefs, last.answers),
         last.beliefs.standing != case.truth,
