@@ -64,7 +64,15 @@ def made_up_run(root: Path, rows: int, count: int) -> Run:
     view = ModelView(text, np.arange(rows, dtype=np.int32), points.astype(np.float16))
     evidence = Evidence(classes, labels, data.splits, keys, (view,))
     findings = timed("one refit, which `answer` includes", lambda: audit(evidence))
-    return Run(data.source, data.ids, data.labels, data.splits, {}, evidence, findings)
+    return Run(
+        Origin(data=str(root / "labels.csv")),
+        data.ids,
+        data.labels,
+        data.splits,
+        {},
+        evidence,
+        findings,
+    )
 
 
 def write_images(root: Path, rows: int) -> np.ndarray:
