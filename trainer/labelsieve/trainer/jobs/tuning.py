@@ -1,6 +1,5 @@
 """From a job's spec to its tuned model and its record. Importing this imports torch."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -26,15 +25,6 @@ from labelsieve.trainer.recipes.loop import TrainingLoop
 from labelsieve.trainer.recipes.registry import Recipes, Trained, data_digest, load_base
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """Accuracy on the evaluation data, 0 to 1, and what to tell the user about it."""
-
-    accuracy: float | None = None
-    zero_shot_accuracy: float | None = None
-    notes: tuple[str, ...] = ()
-
-
 def tune_model(
     spec: JobSpec, folder: Path, connections: Connections, tracker: Tracker
 ) -> TunedModel:
@@ -50,25 +40,23 @@ def tune_model(
     with Cache(settings.cache) as cache:
         extractor = FeatureExtractor(spec, backends, cache)
         trained = Recipes(spec, extractor, towers, torch.device(device), loop).train(examples)
-        outcome, evaluation = trained.outcome, Evaluation()
-        classifier = outcome.classifier
+        outcome, classifier = trained.outcome, trained.outcome.classifier
         check_finite("a weight", classifier.weights, classifier.bias, *outcome.encoder.values())
+        record = _record(spec, trained)
         if spec.eval_data:
             held_out = evaluation_examples(spec, examples.classes, settings.data_roots)
             embedded = extractor.images(held_out, measuring.stage, title="Measuring accuracy")
-            evaluation = _evaluate(trained, *embedded)
-    record = _record(spec, trained, evaluation)
+            record = _evaluated(record, trained, *embedded)
     return TunedModel(examples.classes, classifier, outcome.contexts, outcome.encoder, record)
 
 
-def _evaluate(trained: Trained, examples: Examples, found: Embedded) -> Evaluation:
-    """Measure the finished model, and the base model beside it."""
-    outcome, notes = trained.outcome, _skipped_note(examples, "of --eval ")
+def _evaluated(record: Record, trained: Trained, examples: Examples, found: Embedded) -> Record:
+    """The record, with the accuracy of the finished model and of the base model."""
+    outcome, notes = trained.outcome, [*record.notes, *_skipped_note(examples, "of --eval ")]
     rows = np.flatnonzero(~np.isin(found.keys, trained.features.evidence.keys))
     if not len(rows):
-        return Evaluation(
-            notes=("Every --eval image was also trained on, so no accuracy was measured.",)
-        )
+        notes.append("Every --eval image was also trained on, so no accuracy was measured.")
+        return record.model_copy(update={"notes": notes})
     if seen := len(found.keys) - len(rows):
         notes.append(f"Left out the {seen:,} --eval images that were also trained on.")
     plain = found.embeddings[rows]
@@ -77,11 +65,12 @@ def _evaluate(trained: Trained, examples: Examples, found: Embedded) -> Evaluati
     def accuracy(classifier: ClassEmbeddings, embeddings: np.ndarray) -> float:
         return float((classify(classifier, embeddings)[0] == examples.labels[rows]).mean())
 
-    zero_shot = accuracy(trained.features.base.prompts, plain)
-    return Evaluation(accuracy(outcome.classifier, adapted), zero_shot, tuple(notes))
+    tuned = accuracy(outcome.classifier, adapted)
+    base = accuracy(trained.features.base.prompts, plain)
+    return record.model_copy(update={"accuracy": tuned, "zero_shot_accuracy": base, "notes": notes})
 
 
-def _record(spec: JobSpec, trained: Trained, evaluation: Evaluation) -> Record:
+def _record(spec: JobSpec, trained: Trained) -> Record:
     examples, soft_labels = trained.features.examples, trained.outcome.soft_labels
     claimed, best, names = _claimed(examples), soft_labels.best(), examples.classes.labels
     confidence = soft_labels.of_labels(best)
@@ -94,20 +83,13 @@ def _record(spec: JobSpec, trained: Trained, evaluation: Evaluation) -> Record:
         )
         for row in np.flatnonzero((claimed != NO_LABEL) & (claimed != best))
     ]
-    notes = [
-        *examples.notes,
-        *_unconfirmed_note(examples),
-        *_skipped_note(examples, ""),
-        *evaluation.notes,
-    ]
+    notes = [*examples.notes, *_unconfirmed_note(examples), *_skipped_note(examples, "")]
     return Record(
         spec=spec.model_dump(),
         settings=trained.settings,
         rows=len(claimed),
         data_digest=data_digest(trained.features.evidence),
         estimated_noise=min(max(1 - float(np.nanmean(soft_labels.of_labels(claimed))), 0), 1),
-        accuracy=evaluation.accuracy,
-        zero_shot_accuracy=evaluation.zero_shot_accuracy,
         notes=list(dict.fromkeys(notes)),
         skipped=examples.skipped,
         corrections=corrections,
