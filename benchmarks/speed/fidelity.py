@@ -25,7 +25,6 @@ from labelsieve.trainer.data.soft_labels import classify
 from labelsieve.trainer.recipes.head import fit_head
 
 CLIP, VERIFIER = "vit-b-32", "siglip2"
-SEEDS = 3
 
 
 def served(model: RemoteModel, labelled: data.LabelledSet, cache: Cache) -> NDArray[np.float16]:
@@ -46,14 +45,16 @@ def figures(evidence: Evidence, truth: NDArray, test: NDArray, test_truth: NDArr
     return [100 * left, 100 * np.mean(predicted == test_truth)]
 
 
-def compare(folder: Path, name: str, models: dict[str, RemoteModel], cache: Cache) -> None:
+def compare(
+    folder: Path, name: str, models: dict[str, RemoteModel], cache: Cache, seeds: int
+) -> None:
     """Print one row: the means over the kinds of noise."""
     labelled = data.load(folder, name)
     train, test = labelled.train(), labelled.test()
     their_test = test.view(CLIP).embeddings if len(test) else np.zeros(0)
     our_test = served(models[CLIP], test, cache)
     place = {key: row for row, key in enumerate(train.evidence(train.truth, ()).keys)}
-    sample, seeds = ("100", 1) if name == "cifar10n" else ("all", SEEDS)
+    sample, seeds = ("100", 1) if name == "cifar10n" else ("all", seeds)
     noises = (*cases.FEW_NOISES, *((column, 0.0) for column in train.human))
     results = []
     for noise, seed in itertools.product(noises, range(seeds)):
@@ -81,15 +82,16 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--alone", nargs="*", default=data.SETS, help="sets for CLIP alone")
     parser.add_argument("--both", nargs="*", default=["cifar10n", "steel"], help="for both models")
+    parser.add_argument("--seeds", type=int, default=3)
     options, settings = parser.parse_args(), Settings(verifier=VERIFIER)
     print("| Set | Models | Cosine, mean / least | Wrong labels left | Tuned accuracy |")
     print("| --- | --- | --- | --- | --- |")
     with connect(settings, ["clip", "similarity"]) as to, Cache(settings.cache) as cache:
         clip, verifier = RemoteClip(to.to("clip")), RemoteSimilarity(to.to("similarity"))
         for name in options.alone:
-            compare(options.data, name, {CLIP: clip}, cache)
+            compare(options.data, name, {CLIP: clip}, cache, options.seeds)
         for name in options.both:
-            compare(options.data, name, {CLIP: clip, VERIFIER: verifier}, cache)
+            compare(options.data, name, {CLIP: clip, VERIFIER: verifier}, cache, options.seeds)
 
 
 if __name__ == "__main__":
