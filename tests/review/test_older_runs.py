@@ -25,13 +25,17 @@ def review(folder, settings):
 
 @pytest.mark.parametrize("writable", [True, False])
 @pytest.mark.parametrize("use", [up_to_date, review])
-def test_it_is_rescored_and_a_read_only_folder_stays_as_it_is(use, writable, tmp_path, monkeypatch):
+def test_it_is_rescored_and_a_read_only_folder_stays_as_it_is(
+    use, writable, tmp_path, monkeypatch, caplog
+):
+    caplog.set_level("INFO", "labelsieve")
     folder = shutil.copytree(Path(__file__).parents[1] / "released/v1", tmp_path / "v1") / "run"
     answers = load_run(folder).evidence.answers
     before, access = content(folder), os.access
     if not writable:  # Permissions alone would not stop root.
         monkeypatch.setattr(os, "access", lambda path, mode: path != folder and access(path, mode))
     run = use(folder, Settings())
+    assert caplog.text.count("An earlier version scored this run") == 1
     assert run.findings.posterior.assured.any()
     assert run.evidence.answers == answers
     stored = load_run(folder).findings.overview.noise_range

@@ -78,14 +78,8 @@ def choose(scores: pa.Table, summary: Summary) -> Content:
 
 def histogram(scores: pa.Table) -> list[Bar]:
     """Label quality in equal bins, on a square-root scale that keeps the few wrong ones visible."""
-    counts = np.array(
-        [
-            np.histogram(
-                scores["quality"].filter(pc.equal(scores["segment"], segment)), BINS, (0, 1)
-            )[0]
-            for segment in SEGMENTS
-        ]
-    ).T
+    parts = (scores["quality"].filter(pc.equal(scores["segment"], name)) for name in SEGMENTS)
+    counts = np.array([np.histogram(quality, BINS, (0, 1))[0] for quality in parts]).T
     heights = np.sqrt(counts.sum(axis=1) / max(counts.sum(axis=1).max(), 1))
     return [
         Bar(i / BINS, (i + 1) / BINS, dict(zip(SEGMENTS, row, strict=True)), heights[i])

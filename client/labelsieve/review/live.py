@@ -11,6 +11,7 @@ from pathlib import Path
 from labelsieve.artifacts.answers import Action, Answer, AnswerLog, as_evidence, in_force
 from labelsieve.artifacts.run import Run, load_run, read_manifest
 from labelsieve.artifacts.run_folder import locked
+from labelsieve.domain.annotations import Annotations
 from labelsieve.errors import LabelsieveError
 from labelsieve.pipeline.rescore import is_fitted, refit
 from labelsieve.remote.screening import RemoteScreening
@@ -73,9 +74,7 @@ class LiveReview:
             return
         evidence = fit.run.evidence
         answers = as_evidence(in_force(logged, evidence.classes), evidence.keys)
-        if not is_fitted(fit.run, answers):
-            fit = replace(fit, run=refit(fit.run, answers, self._screening), published=False)
-        self.fit = replace(fit, logged=logged)
+        self.fit = replace(self._fitted(fit, answers), logged=logged)
 
     def publish(self) -> None:
         """Write the last fit into the run folder."""
@@ -117,8 +116,9 @@ class LiveReview:
             logger.warning(
                 "Rows have changed since the scan (%s): scan again to see them.", changes
             )
-        if is_fitted(run, run.evidence.answers):
-            return Snapshot(run, pictures)
-        return Snapshot(
-            refit(run, run.evidence.answers, self._screening), pictures, published=False
-        )
+        return self._fitted(Snapshot(run, pictures), run.evidence.answers)
+
+    def _fitted(self, fit: Snapshot, answers: Annotations) -> Snapshot:
+        if is_fitted(fit.run, answers):
+            return fit
+        return replace(fit, run=refit(fit.run, answers, self._screening), published=False)

@@ -71,10 +71,8 @@ class _RowReader:
     def __init__(self, run: Run, label_cells: list[str]) -> None:
         self._run = run
         self._labels = run.evidence.classes.labels
-        found = match_labels(label_cells, run.evidence.classes).tolist()
-        self._classes = {
-            c: self._labels[i] for c, i in zip(label_cells, found, strict=True) if i >= 0
-        }
+        found = zip(label_cells, match_labels(label_cells, run.evidence.classes), strict=True)
+        self._classes = {cell: self._labels[index] for cell, index in found if index >= 0}
         self._by_digest = {label_digest(label): label for label in self._labels}
         self._ids = [run.ids[row] for row in run.scored.tolist()]
         self._keys = run.evidence.keys.tolist()

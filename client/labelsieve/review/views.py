@@ -75,9 +75,7 @@ class View:
             "label": self._labels[question.label],
             "doubt": question.doubt,
             "given": self._run.labels[row],
-            "rejected": [
-                self._labels[label] for label, said in verdicts.items() if said == Kind.NO
-            ],
+            "rejected": [self._labels[at] for at, said in verdicts.items() if said == Kind.NO],
             "likely": [self._labels[label] for label in likely],
             "examples": [key_text(example) for example in examples if example != key][:EXAMPLES],
         }

@@ -100,7 +100,7 @@ def load_run(folder: Path) -> Run:
             return dataclasses.replace(_assemble(manifest, rows, tensors), folder=folder.absolute())
         except PermissionError:
             raise
-        except (OSError, KeyError, TypeError, SafetensorError, pa.ArrowException) as error:
+        except (OSError, LookupError, TypeError, SafetensorError, pa.ArrowException) as error:
             raise PreconditionError(
                 f"{folder} is damaged ({error}): scan into it again, which keeps its answers"
             ) from None
@@ -143,15 +143,12 @@ def _assemble(manifest: Manifest, rows: pa.Table, tensors: Tensors) -> Run:
         named = {name.partition(".")[::2]: array for name, array in tensors.items()}
         return {name: array for (owner, name), array in named.items() if owner == prefix}
 
-    views = tuple(
-        ModelView(
-            prompts=ClassEmbeddings(model=model, logit_scale=scale, **part(f"classes{index}")),
-            **part(f"view{index}"),
-        )
-        for index, (model, scale) in enumerate(
-            zip(manifest.models, manifest.logit_scales, strict=True)
-        )
-    )
+    def view(index: int) -> ModelView:
+        model, scale = manifest.models[index], manifest.logit_scales[index]
+        prompts = ClassEmbeddings(model=model, logit_scale=scale, **part(f"classes{index}"))
+        return ModelView(prompts=prompts, **part(f"view{index}"))
+
+    views = tuple(map(view, range(len(manifest.models))))
     if manifest.format_version == 1:  # Its model did not tell strong evidence from weak.
         tensors["posterior.assured"] = np.zeros_like(tensors["posterior.quality"])
     answers, posterior = Annotations.answers(**part("answers")), Posterior(**part("posterior"))

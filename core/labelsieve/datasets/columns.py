@@ -101,14 +101,10 @@ def _may_hold_labels(table: Table, name: str, *, alone: bool) -> bool:
     """Rules out row numbers, ids, measurements, other paths and empty columns."""
     key = name_key(name)
     cells = [cell for cell in table.text(name) if cell.strip()]
-    if not cells or key in IMAGE_NAMES or _BOOKKEEPING.fullmatch(key):
+    if not cells or key in IMAGE_NAMES or _BOOKKEEPING.fullmatch(key) or has_image_suffix(cells[0]):
         return False
-    if has_image_suffix(cells[0]):
-        return False
-    is_long, counts_up = (
-        len(cells) >= _ENOUGH_ROWS,
-        cells == list(map(str, range(max(3, len(cells))))),
-    )
+    is_long = len(cells) >= _ENOUGH_ROWS
+    counts_up = cells == list(map(str, range(max(3, len(cells)))))
     if alone:
         return not (is_long and counts_up)
     return not counts_up and not (is_long and len(set(cells)) == len(cells))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,12 +75,8 @@ def score(
     if (unknown := indices == UNKNOWN_LABEL).any():
         known = ", ".join(basis.classes.labels[:10]) + (", …" if len(basis.classes) > 10 else "")
         raise InputError(f"the label {labels[unknown.argmax()]!r} is none of the classes: {known}")
-    looks = list(
-        map_ahead(
-            lambda pair: embed_images(pair[0], images, len(images), regions=regions),
-            basis.classifiers,
-        )
-    )
+    embed = partial(embed_images, images=images, count=len(images), regions=regions)
+    looks = list(map_ahead(embed, [model for model, _ in basis.classifiers]))
     errors = {row: error for look in looks for row, error in look.errors.items()}
     scored = np.delete(np.arange(len(images), dtype=np.int32), list(errors))
     if not len(scored):
@@ -99,14 +96,10 @@ def _basis(
 ) -> Basis:
     responses = {model: model.embed_classes(classes) for model in models if model.reads_text}
     read = {model: unpack_classes(response.embeddings) for model, response in responses.items()}
-    return Basis(
-        classes=from_message(responses[models[0]].classes, ClassList),
-        classifiers=[
-            (model, read.get(model) or ClassEmbeddings.none(model.model, model.info.dimensions))
-            for model in models
-        ],
-        notes=list(
-            dict.fromkeys([*notes, *(note for r in responses.values() for note in r.notes)])
-        ),
-        profile=profile,
-    )
+    classifiers = [
+        (model, read.get(model) or ClassEmbeddings.none(model.model, model.info.dimensions))
+        for model in models
+    ]
+    notes = [*notes, *(note for response in responses.values() for note in response.notes)]
+    named = from_message(responses[models[0]].classes, ClassList)
+    return Basis(named, classifiers, list(dict.fromkeys(notes)), profile)
