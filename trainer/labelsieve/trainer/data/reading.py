@@ -142,7 +142,7 @@ def _from_run(
     run = load_run(folder)
     evidence, images = run.evidence, RunImages(run, roots=roots)
     dataset = Dataset(
-        source=run.source,
+        None,
         layout="a run folder",
         ids=[run.ids[row] for row in run.scored],
         labels=[run.labels[row] for row in run.scored],
