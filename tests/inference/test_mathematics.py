@@ -77,7 +77,7 @@ def test_the_weights_are_fitted_along_the_true_gradient(monkeypatch):
     )
     weighting.fit_weights(rows, Labeller(Counts.of(rows, own, worth), -1), own, worth, np.ones(2))
 
-    point = np.array([0.5, 1.5, 0.3, -2])
+    point = np.array([0.5, 1.5, 0.3, -2, -1])
     assert costs[0](point)[1] == pytest.approx(
         approx_fprime(point, lambda x: costs[0](x)[0], 1e-3), abs=5e-3
     )

@@ -220,3 +220,19 @@ def test_a_new_kind_of_source_is_one_entry_in_the_registry(monkeypatch):
 
     monkeypatch.setattr(sources, "KINDS", (*sources.KINDS, Oracle))
     assert wrong(audit(evidence), truth) <= 0.01 < without
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_plain_mistakes_in_a_small_set_are_found_wherever_they_fall(seed):
+    evidence, truth = world((30,) * 3, apart=2, seed=seed)
+    evidence = mislabel(evidence, 0.1)
+    assert (audit(evidence).posterior.flagged == (evidence.labels != truth)).all()
+
+
+def test_clear_names_see_through_a_wrong_majority_in_many_small_classes():
+    evidence, truth = world((12,) * 60, width=128, apart=0.7)
+    rng = np.random.default_rng(0)
+    labels = np.where(rng.random(len(truth)) < 0.75, (truth + 1) % 60, truth).astype(np.int32)
+    findings = audit(replace(evidence, labels=labels))
+    assert wrong(findings, truth) < 0.05
+    assert not findings.posterior.assured.any()

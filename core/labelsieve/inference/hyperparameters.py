@@ -46,7 +46,7 @@ CLEARER = 0.6
 FEW_ROWS = 4
 """A count of about this many says little."""
 TRUSTED_DISCORD = 1 / 7
-"""Below this discord, sharpening begins to count as strong evidence."""
+"""Below this discord, sharpening counts toward strong evidence."""
 RANGE_BELOW, RANGE_ABOVE = 0.3, (0.45, 0.8)
 """How far `noise_range` reaches, as shares of the gap between the two kinds of disagreement."""
 LEAST_AGREEMENT, MOST_UNCHECKED, NAMES_READ = 0.25, 0.4, 0.3

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from labelsieve.domain.annotations import Kind
 from labelsieve.domain.evidence import Evidence
-from labelsieve.inference.arrays import Floats, Indices, Mask, normalise, scramble
+from labelsieve.inference.arrays import Floats, Indices, Mask, normalise, scramble, softmax
 from labelsieve.inference.hyperparameters import (
     MOST_UNCHECKED,
     NAMES_READ,
@@ -90,8 +90,10 @@ class LabelModel:
         share, self._blur = self._perception(estimate)
         names, self.undecided = self._name(estimate, share)
         targets = estimate.rows.sparse(estimate.posterior())
-        if (names != np.arange(len(names))).any():
-            targets = targets[:, np.argsort(names)]
+        if (overruled := self._names_overrule(estimate)) or (names != np.arange(len(names))).any():
+            by_names = estimate.rows.sparse(softmax(3 * self._names(estimate.rows)))
+            targets = by_names if overruled else targets[:, np.argsort(names)]
+            self.undecided |= overruled
             estimate = self._settle(targets, self._first_round(targets))
         elif share > 0.05:  # Learning from its own guesses entrenches what it shares with a person.
             keep = hyper.keeping * share * given.sum(axis=1)[:, None]
@@ -106,7 +108,9 @@ class LabelModel:
             sharpened(estimate.weights, self._learns, self._blur, hyper),
         )
         # The second time counts the mistakes that the first has found.
-        self.likely = self._anchor(self._anchor(estimate, weights, share), weights, share)
+        for _ in range(2):
+            estimate = self._anchor(estimate, weights, share, self.cautious.labeller.log_odds)
+        self.likely = estimate
         self.disagreement, self.reads_names = self._disagreement(self.likely), self._reads_names()
         if found := self.disagreement:
             # With no names and few answers, all rests on most labels being right.
@@ -121,11 +125,13 @@ class LabelModel:
     def assured(self) -> Floats:
         """The cautious posterior of each class that most of the sources' weight is for, else 0.
 
-        It is sharpened only as far as the sources agree with one another on all the images.
+        A person's labels sharpen it only as far as the sources agree on all the images, and soften
+        it a little where they do not.
         """
         rows, weights = self.cautious.rows, self.cautious.weights
-        discord = self._discord(self.cautious) or 1
-        sharper = weights * (1 + self._blur * max(1 - discord / TRUSTED_DISCORD, 0))
+        discord = self._discord(self.cautious)
+        discord = TRUSTED_DISCORD if discord is None else discord
+        sharper = weights * (1 + self._blur * max(1 - discord / TRUSTED_DISCORD, -0.2))
         joint = replace(self.cautious, weights=sharper).joint() + 1e-30
         return normalise(joint * rows.answers(1e-6)) * (rows.support(weights) > 0.5)
 
@@ -153,23 +159,22 @@ class LabelModel:
             partial(self._scores, weights), whole, weights, self._said, self._evidence.verdicts
         )
         start = Estimate(rows, weights, labeller, np.zeros_like(rows.scores[0]))
-        start = self._anchor(start, weights, 0)
-        weights, habit, error = self._weigh(start, np.eye(len(whole))[whole], self._annotated)
+        start = self._anchor(start, weights, 0, -np.inf)
+        weights, labeller = self._weigh(start, np.eye(len(whole))[whole], self._annotated)
         if not whole.all():  # The others are weighed against these, on rows drawn at random.
             common = rows.common(weights)
             basis = np.vstack([common / common.sum(), np.eye(len(whole))[~whole]])
             weights = self._weigh(start, basis, self._drawn)[0]
-        labeller = replace(start.labeller, habit=habit, answer_error=error)
         return replace(start, weights=weights, labeller=labeller)
 
-    def _weigh(self, start: Estimate, basis: Floats, some: Indices) -> tuple[Floats, float, float]:
+    def _weigh(self, start: Estimate, basis: Floats, some: Indices) -> tuple[Floats, Labeller]:
         """As `fit_weights` on `some` rows, among the sums of a `basis` [vectors, sources]."""
         rows, expected = start.rows.take(some), (basis > 0) @ self._expected
         rows = replace(rows, scores=np.tensordot(basis, rows.scores, 1))
-        found, habit, error = fit_weights(
+        found, labeller = fit_weights(
             rows, start.labeller, start.own[some], self._worth[some], expected
         )
-        return found @ basis + 1e-6, habit, error
+        return found @ basis + 1e-6, labeller
 
     def _perception(self, estimate: Estimate) -> tuple[float, float]:
         """φ, and how far such a labeller has blurred what the sources learned, from 0 to 1."""
@@ -180,17 +185,21 @@ class LabelModel:
         share = perception(found, kinds, hyper)
         return share, share * found.explained(share * hyper.slope, hyper.allowance)
 
-    def _anchor(self, estimate: Estimate, weights: Floats, share: float) -> Estimate:
-        """Count again, and set the rate by the clearest images, for a perception φ of `share`."""
+    def _anchor(self, estimate: Estimate, weights: Floats, share: float, least: float) -> Estimate:
+        """Count again, and set the rate by the clearest images, for a perception φ of `share`.
+
+        The log-odds of a mistake on an image of middling clarity are at `least` so high.
+        """
         self._checkpoint()
         mass, rows, hyper = estimate.posterior(), estimate.rows, self._hyper
         labeller = replace(estimate.labeller, counts=Counts.of(rows, mass, self._worth))
         estimate = Estimate(rows, weights, labeller, mass * self._present)
         if found := self._disagreement(estimate):
+            slope = share * hyper.slope
             labeller = replace(
                 labeller,
-                log_odds=found.log_odds(share * hyper.slope, hyper.allowance),
-                slope=share * hyper.slope,
+                log_odds=max(found.log_odds(slope, hyper.allowance), least - slope / 2),
+                slope=slope,
                 look_share=share * hyper.look_share,
                 leads=found.leads,
             )
@@ -216,6 +225,17 @@ class LabelModel:
         margin = hyper.naming_margin * (1 - 0.8 * share)
         names = self._names(rows) * hyper.names_vote
         return name_classes(rows, best, names, self._evidence.answers, self._worth, margin)
+
+    def _names_overrule(self, estimate: Estimate) -> bool:
+        """Whether many labels are disputed, and the names take the labels' side in most cases.
+
+        The fit has then followed a wrong majority, and disputes the right labels.
+        """
+        rows, labels = estimate.rows, self._evidence.labels
+        tables = self._names(rows), estimate.posterior()
+        named, believed = (rows.at(table[:, :-1].argmax(axis=1)) for table in tables)
+        disputed = self._worth * (labels >= 0) * (believed != labels)
+        return bool(disputed @ (named == labels) > max(disputed.sum() / 2, self._worth.sum() / 10))
 
     def _reads_names(self) -> bool:
         """Whether the names pick the class of the images well above chance."""

@@ -72,4 +72,4 @@ def _weigh(names: Names, ridge: Ridge, evidence: Evidence, witnesses: Witnesses)
     whole, some = np.ones(2, np.bool_), np.flatnonzero(verifier_sample(evidence))
     rows = Shortlist.of(scores, whole, expected, evidence.annotations, evidence.verdicts).take(some)
     labeller, own = Labeller(Counts.none(count), np.log(WRONG_SHARE)), np.zeros_like(rows.scores[0])
-    return fit_weights(rows, labeller, own, witnesses.weights[some], expected)[0]
+    return fit_weights(rows, labeller, own, witnesses.weights[some], expected, labeller.log_odds)[0]
