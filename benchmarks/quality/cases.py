@@ -40,10 +40,14 @@ class Setting:
 
 
 def main_settings() -> Iterator[Setting]:
-    """Every set, whole and at 16 images a class (which is all of Caltech), under every noise."""
+    """Every set, whole and at 16 images a class (which is all of Caltech).
+
+    The two on which cleanlab is slowest get fewer kinds of noise.
+    """
     for name in data.SETS:
         for sample in ("all",) if name == "caltech" else ("all", "16"):
-            yield from (Setting(name, sample, *noise) for noise in NOISES)
+            noises = FEW_NOISES if sample == "all" and name in ("cifar10n", "caltech") else NOISES
+            yield from (Setting(name, sample, *noise) for noise in noises)
         for noise in (("clean", 0.0), ("symmetric", 0.25), ("pair", 0.25)):
             yield Setting(name, "long tail", *noise)
 
