@@ -55,9 +55,9 @@ def write_run(folder, data, noisy=None, answers=()):
     fitted = read_answers(folder, row_keys, classes)
     evidence = Evidence(classes, labels, dataset.splits[rows], row_keys, (), fitted)
     run = Run(
-        dataset.source, dataset.ids, dataset.labels, dataset.splits, errors, evidence, findings
+        dataset.origin, dataset.ids, dataset.labels, dataset.splits, errors, evidence, findings
     )
-    run = replace(run, relative_paths=relative_paths(dataset.source, folder))
+    run = replace(run, relative_paths=relative_paths(dataset.origin, folder))
     write_evidence(run, folder)
     write_findings(run, folder)
     return folder

@@ -32,8 +32,8 @@ def scanned(request):
     return lambda *args: request.param(write_run(*args))
 
 
-def source_of(run, **options):
-    return RunImages(load_run(run), **options).dataset.source
+def origin_of(run, **options):
+    return RunImages(load_run(run), **options).dataset.origin
 
 
 @pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
@@ -60,10 +60,10 @@ def test_a_run_that_moves_alone_keeps_its_data_and_takes_no_namesake(tmp_path, p
     run = shutil.move(scanned(tmp_path / "run", pets), tmp_path / "away/run")
     for path in PATHS:
         write(tmp_path / "away/pets" / path, picture(f"another {path}"))
-    assert source_of(run).data == str(pets)
+    assert origin_of(run).data == str(pets)
     shutil.rmtree(tmp_path / "away/pets")
     export(run, tmp_path / "away/pets")
-    assert source_of(run).data == str(pets)
+    assert origin_of(run).data == str(pets)
 
 
 def test_the_data_beside_the_run_must_be_within_the_roots(tmp_path, scanned):
@@ -71,9 +71,9 @@ def test_the_data_beside_the_run_must_be_within_the_roots(tmp_path, scanned):
     scanned(old / "run", write_pictures(old / "pets", *PATHS))
     shutil.copytree(old, new)
     for root in (old, new):
-        assert source_of(new / "run", roots=[str(root)]).data == str(root / "pets")
+        assert origin_of(new / "run", roots=[str(root)]).data == str(root / "pets")
     with pytest.raises(PreconditionError, match="data roots"):
-        source_of(new / "run", roots=[str(new / "run")])
+        origin_of(new / "run", roots=[str(new / "run")])
 
 
 def test_a_scan_records_where_its_label_file_and_its_images_are(tmp_path, tiny_server):
@@ -84,14 +84,14 @@ def test_a_scan_records_where_its_label_file_and_its_images_are(tmp_path, tiny_s
     scan(table, images=old / "photos", out=old / "run", server=tiny_server)
     old.rename(new)
     assert load_run(new / "run").relative_paths == {"data": "../a.csv", "images": "../photos"}
-    source = source_of(new / "run")
-    assert (source.data, source.images) == (str(new / "a.csv"), str(new / "photos"))
+    origin = origin_of(new / "run")
+    assert (origin.data, origin.images) == (str(new / "a.csv"), str(new / "photos"))
 
 
 def test_a_run_of_the_first_release_has_its_pictures_in_review_and_in_the_report(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "released/v1", tmp_path / "elsewhere")
     run = load_run(folder / "run")
-    assert run.source.data == "/srv/colours/photos"
+    assert run.origin.data == "/srv/colours/photos"
     assert Pictures(run).get(int(run.evidence.keys[0])).startswith(b"\xff\xd8")
     sheet = write(folder / "a.csv", "id,question_label,answer\nred/00001.png,blue,yes\n")
     (folder / "run/report.html").unlink()

@@ -81,7 +81,7 @@ def test_names_that_are_not_utf8(tmp_path):
     folder = write_pictures(tmp_path / "d\udce9", "caf\udce9/\udcff.png", "tea/a.png")
     dataset = opened(folder)
     assert rows_of(dataset) == [("caf%E9/%FF.png", "caf%E9"), ("tea/a.png", "tea")]
-    again = open_dataset(Origin.model_validate_json(dataset.source.model_dump_json()))
+    again = open_dataset(Origin.model_validate_json(dataset.origin.model_dump_json()))
     assert images_of(again)[0] == picture("caf\udce9/\udcff.png")
     listing = write(folder / "labels.csv", "id,label\ncaf%E9/%FF.png,x\n")
     assert images_of(opened(listing)) == [picture("caf\udce9/\udcff.png")]
@@ -90,9 +90,9 @@ def test_names_that_are_not_utf8(tmp_path):
 def test_the_source_reopens_from_any_working_directory(tmp_path, monkeypatch):
     write_pictures(tmp_path, "data/cat/a.png")
     monkeypatch.chdir(tmp_path / "data" / "cat")
-    source = opened("../").source
+    origin = opened("../").origin
     monkeypatch.chdir("/")
-    assert open_dataset(source).ids == ["cat/a.png"]
+    assert open_dataset(origin).ids == ["cat/a.png"]
 
 
 def test_refusals_name_the_fix(tmp_path, monkeypatch):

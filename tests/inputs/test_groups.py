@@ -40,8 +40,8 @@ def test_a_group_column_is_read_and_is_never_the_label(folder, name):
     WRITERS[name](folder / name)
     dataset = opened(folder / name, group_column="patient")
     assert (dataset.groups, dataset.labels) == (GROUPS, list("xyx"))
-    assert open_dataset(dataset.source).groups == GROUPS
-    assert opened(folder / name, label_column=dataset.source.label_column).groups is None
+    assert open_dataset(dataset.origin).groups == GROUPS
+    assert opened(folder / name, label_column=dataset.origin.label_column).groups is None
     with pytest.raises(InputError, match=r"no column 'clip': its columns are .*'Patient'"):
         opened(folder / name, group_column="clip")
 

@@ -80,7 +80,7 @@ def test_every_form_gives_the_same_rows(folder, form):
     assert dataset.labels == LABELS
     assert images_of(dataset) == PICTURES
     assert dataset.missing() == []
-    assert rows_of(open_dataset(dataset.source)) == rows_of(dataset)
+    assert rows_of(open_dataset(dataset.origin)) == rows_of(dataset)
 
 
 def test_ids_and_labels_are_as_typed(folder):
@@ -138,7 +138,7 @@ def test_no_row_of_bare_ids_is_taken_for_the_header(tmp_path, header, labels):
     write_pictures(tmp_path, "p.jpg", "q.jpg", "r.jpg")
     expected = list(zip("pqr", labels, strict=True))
     dataset = opened(write(tmp_path / "a.csv", header + "\n".join(map(",".join, expected))))
-    assert rows_of(dataset) == rows_of(open_dataset(dataset.source)) == expected
+    assert rows_of(dataset) == rows_of(open_dataset(dataset.origin)) == expected
 
 
 def test_a_first_row_whose_image_is_missing_is_no_header(tmp_path):
@@ -210,7 +210,7 @@ def test_an_image_folder_has_paths_relative_to_each_metadata_file(tmp_path):
     assert images_of(dataset) == [picture(name) for name in dataset.ids]
     assert dataset.splits.tolist() == [Split.TEST, Split.TRAIN]
     assert "Left out 1 images" in dataset.notes[0]
-    assert rows_of(open_dataset(dataset.source)) == rows_of(dataset)
+    assert rows_of(open_dataset(dataset.origin)) == rows_of(dataset)
 
 
 @pytest.mark.parametrize("text", ["file_name,text\nred/a.png,a caption\n", "sensor,gain\nx,3\n"])

@@ -62,7 +62,7 @@ def scan_colours(data, folder, *, colour_of=None, listed=None):
     answers = read_answers(folder, keys, classes)
     evidence = Evidence(classes, labels[scored], dataset.splits[scored], keys, views, answers)
     rows = dataset.ids, dataset.labels, dataset.splits
-    run = Run(dataset.source, *rows, errors, evidence, audit(evidence), notes)
+    run = Run(dataset.origin, *rows, errors, evidence, audit(evidence), notes)
     publish(run, folder, dataset=dataset)
     return run
 

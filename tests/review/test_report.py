@@ -74,7 +74,7 @@ def test_the_report_is_written_without_its_images_and_says_why(scanned):
 
     (scanned.data / "green/00000.png").write_bytes(picture("blue", 1000))
     assert "1 image cannot be shown: the image has changed" in report(scanned.run)
-    assert "data in memory" in report(dataclasses.replace(scanned.run, source=None))
+    assert "data in memory" in report(dataclasses.replace(scanned.run, origin=None))
     shutil.rmtree(scanned.data)
     assert "No images are shown" in report(scanned.run)
     assert str(scanned.data) not in report(scanned.run)
@@ -91,7 +91,7 @@ def test_the_size_does_not_follow_the_rows(scanned, tmp_path):
         run = scanned.run
         run = dataclasses.replace(
             run,
-            source=None,
+            origin=None,
             ids=np.repeat(run.ids, copies).tolist(),
             labels=np.repeat(run.labels, copies).tolist(),
             splits=run.splits.repeat(copies),

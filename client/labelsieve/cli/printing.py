@@ -67,10 +67,10 @@ def print_next_steps(run: Path) -> None:
 def print_plan(dataset: Dataset, resolved: ResolvedClasses) -> None:
     """What a scan would read, and the prompts that it would score against."""
     say(f"Layout: {dataset.layout}")
-    if source := dataset.source:
-        _list("Image column", filter(None, [source.image_column]))
-        _list("Label column", filter(None, [source.label_column]))
-        _list("Group column", filter(None, [source.group_column]))
+    if origin := dataset.origin:
+        _list("Image column", filter(None, [origin.image_column]))
+        _list("Label column", filter(None, [origin.label_column]))
+        _list("Group column", filter(None, [origin.group_column]))
     if dataset.groups:
         grouped = list(filter(None, dataset.groups))
         say(f"Groups: {len(set(grouped)):,}, which hold {len(grouped):,} rows")

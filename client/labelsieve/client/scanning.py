@@ -84,7 +84,7 @@ def scan(
     stage("Writing the results", None)
     if folder:
         dormant = dormant_notes(AnswerLog(folder).answers(), run.evidence.keys, resolved.classes)
-        paths = relative_paths(run.source, folder)
+        paths = relative_paths(run.origin, folder)
         run = replace(run, notes=run.notes + dormant, relative_paths=paths)
         return ScanResult(*publish(run, folder, dataset=dataset))
     scores = score_table(run)

@@ -48,11 +48,11 @@ class Corrected:
 
     def gone(self) -> list[str]:
         """The ids of the scanned rows that the data set no longer has."""
-        return [self.images.run.ids[row] for row in np.flatnonzero(self.images.source_rows < 0)]
+        return [self.images.run.ids[row] for row in np.flatnonzero(self.images.places < 0)]
 
     def unreadable(self, rows: list[int]) -> list[int]:
         """Those of these rows of the data set whose image the scan could read, and is lost."""
-        scanned = np.intersect1d(rows, self.images.source_rows[self.images.run.scored]).tolist()
+        scanned = np.intersect1d(rows, self.images.places[self.images.run.scored]).tolist()
         found = zip(scanned, self.dataset.read(scanned), strict=True)
         return [row for row, image in found if isinstance(image, InputError)]
 
@@ -62,9 +62,9 @@ def correct(run: Run, *, min_confidence: float | None) -> Corrected:
     evidence, posterior = run.evidence, run.findings.posterior
     decisions = decide(evidence, posterior, min_confidence=min_confidence)
     wanted = np.flatnonzero(decisions.labels != evidence.labels)
-    images = RunImages(run, None if run.source else _without_images(run))
+    images = RunImages(run, None if run.origin else _without_images(run))
     dataset, rows = images.dataset, run.scored[wanted].tolist()
-    places = images.source_rows[rows].tolist()
+    places = images.places[rows].tolist()
     # A file that has gone does not stop its row of a label file from being corrected.
     applies = [
         place >= 0
@@ -75,7 +75,7 @@ def correct(run: Run, *, min_confidence: float | None) -> Corrected:
     made = wanted[np.array(applies, np.bool_)]
     names = dict(enumerate(evidence.classes.labels)) | {NO_LABEL: ""}
     new = [names[label] for label in decisions.labels[made].tolist()]
-    changed = dict(zip(images.source_rows[run.scored[made]].tolist(), new, strict=True))
+    changed = dict(zip(images.places[run.scored[made]].tolist(), new, strict=True))
     record = pa.table(
         {
             "id": pa.array([dataset.ids[row] for row in changed], pa.string()),
@@ -104,9 +104,9 @@ def _without_images(run: Run) -> Dataset:
 
 
 def _notes(images: RunImages, skipped_by_person: NDArray[np.bool_]) -> Iterator[str]:
-    scanned, source = images.run.source, images.dataset.source
-    if scanned and source and scanned.data != source.data:
-        yield f"Read {source.data}, which is beside the run, in place of {scanned.data}."
+    scanned, origin = images.run.origin, images.dataset.origin
+    if scanned and origin and scanned.data != origin.data:
+        yield f"Read {origin.data}, which is beside the run, in place of {scanned.data}."
     if differences := images.changes():
         yield f"Rows differ from those scanned ({differences}): they are as they are now."
     if len(skipped_by_person):

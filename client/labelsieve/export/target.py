@@ -79,16 +79,16 @@ class Target:
             )
 
     def _check_originals(self, dataset: Dataset, replaced: list[Path]) -> None:
-        if not dataset.source or is_remote(data := locate(dataset.source.data)):
+        if not dataset.origin or is_remote(data := locate(dataset.origin.data)):
             return
-        source, here = Path(data).resolve(), self.path.resolve()
-        originals = {source, *(_image_folders(dataset) if replaced else ())}
-        if here.is_relative_to(source) or any(
+        scanned, here = Path(data).resolve(), self.path.resolve()
+        originals = {scanned, *(_image_folders(dataset) if replaced else ())}
+        if here.is_relative_to(scanned) or any(
             original.is_relative_to(path) for original in originals for path in replaced
         ):
             raise InputError(
                 f"{self.path} overlaps the scanned data set, which an export never changes: "
-                f"choose a --to outside {source}"
+                f"choose a --to outside {scanned}"
             )
 
     def would_shrink(self, staging: Path) -> bool:
@@ -167,11 +167,11 @@ def _is_only_an_export(folder: Path) -> bool:
 
 def _image_folders(dataset: Dataset) -> set[Path]:
     """The real folders that the images are in, which may lie anywhere."""
-    assert dataset.source
+    assert dataset.origin
     columns = [(file.base, file.image_paths) for file in dataset.files]
     return {
         Path(base, folder).resolve()
-        for base, cells in columns or [(locate(dataset.source.data), dataset.ids)]
+        for base, cells in columns or [(locate(dataset.origin.data), dataset.ids)]
         for folder in {"", *(cell.rpartition("/")[0] for cell in cells)}
         if "\0" not in folder
     }

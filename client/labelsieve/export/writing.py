@@ -97,7 +97,7 @@ def _refuse_loss(target: Target, ids: list[str]) -> None:
 def _plan(dataset: Dataset, to: Path, form: Form | None) -> tuple[Target, str | None]:
     """The target, and the form to convert to: None keeps the data's own."""
     ending, own_ending = suffix(to.name), suffix(_file_name(dataset, None))
-    if form == "folders" and not dataset.source:
+    if form == "folders" and not dataset.origin:
         raise InputError("this run's images were held in memory: export to a .csv or a .parquet")
     if not ending or ending not in (*_FORMS, *_OTHER_FILES, own_ending):
         wanted = form or dataset.format or "csv"
@@ -113,16 +113,16 @@ def _file_name(dataset: Dataset, conversion: str | None) -> str:
     """The name of the data set inside an export's folder; empty if it is that folder."""
     if conversion:
         return "" if conversion == "folders" else f"labels.{conversion}"
-    if dataset.is_folder or not dataset.source:
+    if dataset.is_folder or not dataset.origin:
         return ""
-    name = printable(posixpath.basename(locate(dataset.source.data)))
+    name = printable(posixpath.basename(locate(dataset.origin.data)))
     return "labels.csv" if name.lower() == "changes.csv" else name
 
 
 def _images_notes(dataset: Dataset, folder: Path) -> list[str]:
     """A table holds paths as they were typed, which may not lead to the images from its place."""
-    if not dataset.source or any(file.is_embedded for file in dataset.files):
+    if not dataset.origin or any(file.is_embedded for file in dataset.files):
         return []
     is_table = dataset.files and not dataset.is_folder
-    base = dataset.files[0].base if is_table else locate(dataset.source.data)
+    base = dataset.files[0].base if is_table else locate(dataset.origin.data)
     return [] if base == locate(folder) else [f"To scan or tune on it, add --images {base}"]

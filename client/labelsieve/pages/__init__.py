@@ -64,5 +64,5 @@ def templates(package: str) -> Environment:
 
 def data_name(run: Run) -> str:
     """What to call the data set, without the folders above it, which may be private."""
-    name = PurePosixPath(run.source.data).name if run.source else "Data set"
+    name = PurePosixPath(run.origin.data).name if run.origin else "Data set"
     return name.encode(errors="replace").decode()

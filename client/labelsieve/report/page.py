@@ -38,7 +38,7 @@ def _pictures(images: RunImages, rows: list[int]) -> tuple[dict[int, str], list[
     try:
         found = dict(zip(rows, images.thumbnails(rows, THUMBNAIL_SIDE), strict=True))
     except InputError:  # Its message names the user's folders, and the report may be passed on.
-        why = "cannot be read any more" if images.run.source else "was data in memory"
+        why = "cannot be read any more" if images.run.origin else "was data in memory"
         return {}, [f"No images are shown, because the data set that was scanned {why}."]
     pictures = {r: base64.b64encode(v).decode() for r, v in found.items() if isinstance(v, bytes)}
     failures = [value for value in found.values() if isinstance(value, InputError)]

@@ -19,31 +19,31 @@ def record_beside(file: Path) -> Path:
     return file.with_name(f"{file.name.removesuffix('.csv')}.changes.csv")
 
 
-def relative_paths(source: Origin | None, folder: Path) -> dict[str, str]:
-    """The local paths of a source from the run folder, escaped as in a URL."""
+def relative_paths(origin: Origin | None, folder: Path) -> dict[str, str]:
+    """The local paths of an origin from the run folder, escaped as in a URL."""
     return {
         name: quote(
             os.fsencode(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
         )
-        for name, path in _local_paths(source).items()
+        for name, path in _local_paths(origin).items()
     }
 
 
 def nearby_origins(run: Run) -> Iterator[Origin]:
     """The places to look before the one that was scanned. Nothing there has been checked."""
-    if run.source is None or run.folder is None:
+    if run.origin is None or run.folder is None:
         return
-    paths = _local_paths(run.source)
+    paths = _local_paths(run.origin)
     places = [
-        [*_nearby(run, run.folder.resolve(), name, path), getattr(run.source, name)]
+        [*_nearby(run, run.folder.resolve(), name, path), getattr(run.origin, name)]
         for name, path in paths.items()
     ]
     for chosen in list(product(*places))[:-1]:
-        yield run.source.model_copy(update=dict(zip(paths, chosen, strict=True)))
+        yield run.origin.model_copy(update=dict(zip(paths, chosen, strict=True)))
 
 
-def _local_paths(source: Origin | None) -> dict[str, Path]:
-    paths = {name: getattr(source, name, None) for name in _PATHS}
+def _local_paths(origin: Origin | None) -> dict[str, Path]:
+    paths = {name: getattr(origin, name, None) for name in _PATHS}
     return {name: Path(locate(at)) for name, at in paths.items() if at and not is_remote(at)}
 
 

@@ -43,7 +43,7 @@ class Run:
     `scored[i]`. `evidence.answers` are the answers that `findings` already take into account.
     """
 
-    source: Origin | None
+    origin: Origin | None
     ids: list[str]
     labels: list[str]
     splits: NDArray[np.uint8]
@@ -55,7 +55,7 @@ class Run:
     """How many embeddings the scan computed rather than found in the cache."""
     scan_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     relative_paths: dict[str, str] | None = None
-    """The paths of `source` from the folder that the scan wrote. Early runs lack them."""
+    """The paths of `origin` from the folder that the scan wrote. Early runs lack them."""
     folder: Path | None = None
     """Where the run was loaded from."""
 
@@ -72,6 +72,7 @@ class Manifest(Header):
     format_version: int = 2
     scan_id: str
     source: Origin | None
+    """`Run.origin`, under the name that stored runs have for it."""
     relative_paths: dict[str, str] | None = None
     classes: ClassList
     models: list[ModelId]
@@ -126,7 +127,7 @@ def write_findings(run: Run, folder: Path) -> None:
     _save(tensors, folder / _FINDINGS)
     manifest = Manifest(
         scan_id=run.scan_id,
-        source=run.source,
+        source=run.origin,
         relative_paths=run.relative_paths,
         classes=run.evidence.classes,
         models=[view.model for view in views],
@@ -153,7 +154,7 @@ def _assemble(manifest: Manifest, rows: pa.Table, tensors: Tensors) -> Run:
         tensors["posterior.assured"] = np.zeros_like(tensors["posterior.quality"])
     answers, posterior = Annotations.answers(**part("answers")), Posterior(**part("posterior"))
     return Run(
-        source=manifest.source,
+        origin=manifest.source,
         relative_paths=manifest.relative_paths,
         ids=rows["id"].to_pylist(),
         labels=rows["label"].to_pylist(),

@@ -80,7 +80,7 @@ class Written(NamedTuple):
 class Dataset:
     """The rows of a data set, in input order. Images are read only on demand."""
 
-    source: Origin | None
+    origin: Origin | None
     """With absolute paths and the detected columns; None for data held in memory."""
     layout: str
     """What was detected, in words, such as "class folders"."""
@@ -134,7 +134,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
             yield from parts[at].read([row - starts[at] for row in some])
 
     return replace(
-        next((part for part in parts if part.source and part.source.label_column), parts[0]),
+        next((part for part in parts if part.origin and part.origin.label_column), parts[0]),
         ids=[name for part in parts for name in part.ids],
         labels=[label for part in parts for label in part.labels],
         splits=np.concatenate([part.splits for part in parts]),

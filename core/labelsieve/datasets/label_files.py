@@ -49,7 +49,7 @@ def read_label_file(probe: Probe, table: Table, layout: str, *, moved: bool = Tr
     classes, files = columns.numbered_classes(table, label), () if file.is_embedded else paths
     groups = [cell.strip() for cell in table.text(group)] if group else [""] * len(table)
     return Dataset(
-        source=origin.model_copy(update={"image_column": image, "label_column": label}),
+        origin=origin.model_copy(update={"image_column": image, "label_column": label}),
         layout=layout,
         ids=_ids(file),
         labels=columns.read_labels(table, label, classes),

@@ -67,7 +67,7 @@ def in_memory(
     probe = Probe(origin, locate(_NAME), Finder(Storage(), PATH_RULES), labelled=labelled)
     dataset = read_label_file(probe, table, "data in memory", moved=origin.images is not None)
     ids = [cell or str(row) for row, cell in enumerate(table.text(dataset.files[0].image_column))]
-    return replace(dataset, source=None, ids=ids, files=())
+    return replace(dataset, origin=None, ids=ids, files=())
 
 
 def _as_split(name: str, part: Dataset) -> Dataset:

@@ -97,7 +97,7 @@ class Auditor:
         self.stage("Scoring labels", None)
         evidence = replace(evidence, answers=answers(evidence.keys))
         return Run(
-            source=dataset.source,
+            origin=dataset.origin,
             ids=dataset.ids,
             labels=dataset.labels,
             splits=dataset.splits,

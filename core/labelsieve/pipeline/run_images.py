@@ -24,7 +24,7 @@ _COMPARED = 20
 
 
 class RunImages:
-    """The images of a run's input rows. Without a `dataset`, the source is opened on first use.
+    """The images of a run's input rows. Without a `dataset`, it is opened on first use.
 
     With `roots`, nothing outside those folders is read.
     """
@@ -36,13 +36,13 @@ class RunImages:
 
     @cached_property
     def dataset(self) -> Dataset:
-        """The source as it is now: beside the run if it came along, or else where it was scanned.
+        """The data set as it is now: beside the run if it came along, or else where it was scanned.
 
         Raises `PreconditionError` if it cannot be opened.
         """
         if self._dataset is not None:
             return self._dataset
-        if self.run.source is None:
+        if self.run.origin is None:
             raise PreconditionError(
                 "this run was made from data in memory, so its images cannot be read again: "
                 "save the data set to files and scan those into the same run folder"
@@ -53,7 +53,7 @@ class RunImages:
                 if RunImages(self.run, nearby)._is_the_same_data():
                     return nearby
         try:
-            return open_dataset(self.run.source, roots=self._roots)
+            return open_dataset(self.run.origin, roots=self._roots)
         except (InputError, OSError) as error:
             raise PreconditionError(
                 f"the scanned data set cannot be read any more ({error}): put it back, or scan "
@@ -61,7 +61,7 @@ class RunImages:
             ) from None
 
     @cached_property
-    def source_rows(self) -> NDArray[np.int32]:
+    def places(self) -> NDArray[np.int32]:
         """For each input row of the run, the row of `dataset` with its id, or -1 if it has gone."""
         if self.dataset.ids == self.run.ids:
             return np.arange(len(self.run.ids), dtype=np.int32)
@@ -71,8 +71,8 @@ class RunImages:
         return np.array([places[i].pop() if places[i] else -1 for i in self.run.ids], np.int32)
 
     def changes(self) -> str:
-        """How the source's rows and labels differ from the scan's, or "". No image is read."""
-        rows, labels = self.source_rows.tolist(), self.dataset.labels
+        """How the data set's rows and labels differ from the scan's, or "". No image is read."""
+        rows, labels = self.places.tolist(), self.dataset.labels
         gone = rows.count(-1)
         counts = {
             "added": len(self.dataset) - len(rows) + gone,
@@ -89,7 +89,7 @@ class RunImages:
 
         A row that the scan could not read gives whatever its file holds now.
         """
-        places = self.source_rows[list(rows)].tolist()
+        places = self.places[list(rows)].tolist()
         found = self.dataset.read([place for place in places if place >= 0])
         for row, place in zip(rows, places, strict=True):
             image = next(found) if place >= 0 else InputError("it has gone since the scan")

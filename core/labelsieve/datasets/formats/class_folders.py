@@ -37,7 +37,7 @@ def read(probe: Probe) -> Dataset:
     _check(probe, labels)
     layout = "class folders" if any(labels) else "a folder of unlabelled images"
     return Dataset(
-        source=probe.origin,
+        origin=probe.origin,
         layout=layout + (", in splits" if levels.has_splits else ""),
         ids=[printable(path) for path in paths],
         labels=labels,

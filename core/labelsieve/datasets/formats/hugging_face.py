@@ -80,5 +80,5 @@ def _metadata_files(probe: Probe) -> list[str]:
     # Metadata that has only captions leaves the labels to the class folders, if there are any.
     levels = Levels.of(set(tree.images))
     has_classes = len(set(map(levels.label, tree.images))) > 1
-    is_source = first.find(*columns.LABEL_NAMES) or not has_classes
-    return paths if "file_name" in first.names and is_source else []
+    is_used = first.find(*columns.LABEL_NAMES) or not has_classes
+    return paths if "file_name" in first.names and is_used else []
