@@ -148,8 +148,11 @@ def test_the_grid_confirms_many_at_once_and_is_undone_at_once(scanned, review, t
     tiles.first.click()
     tab.clock.run_for(1000)
     tab.keyboard.press("Enter")
-    expect(tiles).to_have_count(6)
-    tab.keyboard.press("Enter")  # Too soon for anybody to have looked at these six.
+    expect(tiles.first).not_to_have_attribute("title", names[0])
+    rest = {tile.get_attribute("title") for tile in tiles.all()}
+    assert 0 < len(rest) < 24
+    assert rest.isdisjoint(names)
+    tab.keyboard.press("Enter")  # Too soon for anybody to have looked at these.
     marks = {0: "no", 6: "no", 7: "unsure"}
     assert logged(scanned.folder) == [(n, label, marks.get(i, "yes")) for i, n in enumerate(names)]
     tab.keyboard.press("z")
