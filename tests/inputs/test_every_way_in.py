@@ -135,7 +135,7 @@ def test_every_layout_gives_the_same_scores(tiny_server, tmp_path):
 
 
 def test_a_run_made_in_memory_exports_as_a_table(tiny_server, tmp_path):
-    images, given, true = zip(*labelled_pictures(20), strict=True)
+    images, given, true = zip(*labelled_pictures(40), strict=True)
     scan(images, given, out=tmp_path / "run", server=tiny_server)
-    path = export(tmp_path / "run", tmp_path / "out").path
+    path = export(tmp_path / "run", tmp_path / "out", min_confidence=0.5).path
     assert [row["label"] for row in csv.DictReader(io.StringIO(path.read_text()))] == list(true)
