@@ -19,7 +19,7 @@ from labelsieve.remote.screening import RemoteScreening
 from labelsieve.trainer.jobs.tracker import Tracker
 from labelsieve.trainer.recipes import loop, srr_paper
 from tests.support import models
-from tests.support.pictures import COLOURS, picture
+from tests.support.pictures import COLOURS, picture, write_class_folders
 
 KINDS = [(method, recipe) for method in ("srr", "hvl") for recipe in ("fast", "paper")]
 
@@ -88,19 +88,18 @@ def test_hvl_fast_learns_from_a_table_of_answers(trainer, spec, colours):
 
 
 def test_hvl_fast_overrules_a_few_wrong_answers(trainer, spec, colours, tmp_path):
-    table = shutil.copytree(colours[0], tmp_path / "data") / "answers.csv"
-    header, *lines = table.read_text().splitlines()
-    wrong = {}
-    for number in range(0, len(lines), 10):
-        image, label, answer = lines[number].split(",")
-        lines[number] = f"{image},{label},{'no' if answer == 'yes' else 'yes'}"
-        wrong[image] = answer
-    table.write_text("\n".join([header, *lines]))
+    lines, wrong = ["image,label,answer"], {}
+    for number, (image, colour) in enumerate(write_class_folders(tmp_path / "all", 60).items()):
+        proposal = list(COLOURS)[number % 3]
+        if lie := number % 10 == 0:
+            wrong[f"all/{image}"] = proposal == colour
+        lines.append(f"all/{image},{proposal},{'yes' if (proposal == colour) != lie else 'no'}")
+    (table := tmp_path / "answers.csv").write_text("\n".join(lines))
     job, model = finish(
         trainer, spec(method="hvl", data=str(table), eval_data=str(colours[0] / "eval"))
     )
     corrected = {row.id for row in model.record.corrections}
-    assert {image: "no" if image in corrected else "yes" for image in wrong} == wrong
+    assert {image: image not in corrected for image in wrong} == wrong
     assert job.accuracy == 1
 
 
