@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from labelsieve.artifacts.run import load_run
-from labelsieve.artifacts.run_folder import replacing
+from labelsieve.artifacts.run_folder import staged_run
 from labelsieve.client import scan
 from labelsieve.clip.servicer import ClipServicer
 from tests.support.pictures import write_class_folders
@@ -107,7 +107,7 @@ def test_a_kill_between_two_files_is_finished_by_the_next_reader(data, tmp_path,
     with (
         pytest.MonkeyPatch.context() as patch,
         pytest.raises(KeyboardInterrupt),
-        replacing(run) as staging,
+        staged_run(run) as staging,
     ):
         for path in newer.glob("[!.]*"):
             (staging / path.name).write_bytes(path.read_bytes())

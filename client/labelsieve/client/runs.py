@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from labelsieve.artifacts.answers import read_answers
 from labelsieve.artifacts.run import Run, load_run, read_manifest, write_evidence, write_findings
-from labelsieve.artifacts.run_folder import replacing
+from labelsieve.artifacts.run_folder import staged_run
 from labelsieve.artifacts.scores import score_table
 from labelsieve.artifacts.summary import Summary, summarize
 from labelsieve.datasets.dataset import Dataset
@@ -33,7 +33,7 @@ def publish(
     summary = summarize(run, scores)
     if rescored and not os.access(folder, os.W_OK):
         return scores, summary
-    with replacing(folder) as staging:
+    with staged_run(folder) as staging:
         if not rescored:
             write_evidence(run, staging)
         elif read_manifest(folder).scan_id != run.scan_id:

@@ -49,14 +49,14 @@ def parse_header(text: str | bytes, kind: type[H], where: str) -> H:
         raise PreconditionError(f"{where} is damaged: {error.errors()[0]['msg']}") from None
 
 
-def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+def open_url(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system and path of a URL. It keeps no listings, since other processes write too."""
     return fsspec.url_to_fs(url, use_listings_cache=False)
 
 
 def is_taken(url: str) -> bool:
     """Whether a bundle is there. The header is written last, so weights alone are no bundle."""
-    fs, path = locate(url)
+    fs, path = open_url(url)
     return fs.exists(f"{path}/{HEADER}")
 
 
@@ -68,7 +68,7 @@ def write_bundle(url: str, header: Header, tensors: Mapping[str, NDArray[Any]]) 
     weights = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in tensors.items()})
     fields = header.model_dump(mode="json") | {"weights_digest": xxh3_128_hexdigest(weights)}
     files = {WEIGHTS: weights, HEADER: json.dumps(fields, indent=2).encode()}
-    fs, path = locate(url)
+    fs, path = open_url(url)
     if not isinstance(fs, LocalFileSystem):  # An object store writes each object whole.
         for name, content in files.items():
             fs.pipe_file(f"{path}/{name}", content)
@@ -84,7 +84,7 @@ def write_bundle(url: str, header: Header, tensors: Mapping[str, NDArray[Any]]) 
 
 def read_bundle(url: str, kind: type[H]) -> tuple[H, Tensors]:
     """Read the bundle at a path or fsspec URL."""
-    fs, path = locate(url)
+    fs, path = open_url(url)
     try:
         text, weights = fs.cat_file(f"{path}/{HEADER}"), fs.cat_file(f"{path}/{WEIGHTS}")
     except (FileNotFoundError, NotADirectoryError):

@@ -60,7 +60,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
+def staged_run(folder: Path) -> Iterator[Path]:
     """A place for new files. If the block succeeds, they all replace those in `folder`."""
     staging = folder / _STAGING
     try:

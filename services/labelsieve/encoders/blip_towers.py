@@ -20,7 +20,7 @@ _COMPANIONS = ("preprocessor_config.json", "tokenizer_config.json", "vocab.txt")
 _PAIRS_AT_ONCE = 32
 
 
-class _Visual(nn.Module):
+class _BlipVisual(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.tower, self.projection = model.vision_model, model.vision_proj
@@ -39,7 +39,7 @@ class BlipTowers(Towers):
     def __init__(self, name: str) -> None:
         kind = transformers.BlipForImageTextRetrieval
         self.model, weights = load_pretrained(kind, name, _COMPANIONS)
-        self.visual, self._placed = _Visual(self.model), {"cpu": self.model}
+        self.visual, self._placed = _BlipVisual(self.model), {"cpu": self.model}
         self.tokenizer = transformers.BertTokenizer.from_pretrained(weights.parent)
         self._tokens([""], "cpu")  # Its first call changes it, which is not safe across threads.
         images = transformers.BlipImageProcessor.from_pretrained(weights.parent)
@@ -65,7 +65,7 @@ class BlipTowers(Towers):
         """For each i, the probability that `texts[i]` describes `pixels[images[i]]`."""
         with inference(device), torch.autocast(device, enabled=device == "cuda"):
             model = self._on(device)
-            encoder = ImageEncoder(_Visual(model), self.preprocess).to(device)
+            encoder = ImageEncoder(_BlipVisual(model), self.preprocess).to(device)
             patches = model.vision_model(encoder.normalise(torch.as_tensor(pixels).to(device)))
             logits = []
             for start in range(0, len(texts), _PAIRS_AT_ONCE):

@@ -21,7 +21,7 @@ def pool(tokens: Tensor) -> Tensor:
     return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
 
 
-class _Visual(nn.Module):
+class _DinoVisual(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model, embeddings = model, model.embeddings
@@ -48,5 +48,5 @@ class DinoTowers(Towers):
 
     def __init__(self, name: str) -> None:
         model, weights = load_pretrained(transformers.Dinov2Model, name)
-        self.visual = _Visual(model)
+        self.visual = _DinoVisual(model)
         self.id = ModelId(name=name, revision=digest([weights]), preprocessing=self.preprocess.name)

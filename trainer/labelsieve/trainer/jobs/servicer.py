@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import grpc
 from google.protobuf import json_format
 
-from labelsieve.artifacts.bundle import HEADER, WEIGHTS, locate
+from labelsieve.artifacts.bundle import HEADER, WEIGHTS, open_url
 from labelsieve.artifacts.store import Store
 from labelsieve.domain.job import Job, parse_spec
 from labelsieve.errors import InputError, LabelsieveError, NotFoundError
@@ -79,7 +79,7 @@ class TrainerServicer(Service):
         self, request: pb.ReadModelRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.ReadModelResponse]:
         """Send the files of a tuned model."""
-        fs, path = locate(Store(self._settings.store).url("models", request.model))
+        fs, path = open_url(Store(self._settings.store).url("models", request.model))
         if not fs.exists(f"{path}/{HEADER}"):
             raise NotFoundError(f"the store has no tuned model called {request.model!r}")
         for name in (HEADER, WEIGHTS):
