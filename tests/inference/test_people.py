@@ -11,7 +11,7 @@ from labelsieve.inference import sources
 from labelsieve.inference.audit import audit, fit
 from labelsieve.inference.decisions import final_labels
 from labelsieve.inference.sources.base import Source
-from tests.support.worlds import answer, mislabel, take, unit, view, world, wrong
+from tests.support.worlds import answer, mislabel, take, unit, verified, view, world, wrong
 
 
 def by_people(blur=2.6, *, apart=0.75, seed=0):
@@ -236,3 +236,10 @@ def test_clear_names_see_through_a_wrong_majority_in_many_small_classes():
     findings = audit(replace(evidence, labels=labels))
     assert wrong(findings, truth) < 0.05
     assert not findings.posterior.assured.any()
+
+
+def test_a_verifier_that_saw_only_some_rows_lends_the_names_nothing_of_the_labels():
+    evidence, truth = world((60,) * 8, verifier=True)
+    evidence = mislabel(evidence, 0.75, pair=True)
+    findings = audit(verified(evidence, np.flatnonzero(evidence.labels != truth)))
+    assert wrong(findings, truth) < 0.05

@@ -245,8 +245,14 @@ class LabelModel:
         return bool(agreement > NAMES_READ + (1 - NAMES_READ) / rows.count)
 
     def _names(self, rows: Shortlist) -> Floats:
-        """The mean score of the sources that know no label: [rows, columns]."""
-        return rows.logits(~self._learns / max((~self._learns).sum(), 1))
+        """The mean score of the sources that know no label and saw the row: [rows, columns].
+
+        What stands in for a source on the other rows has learned the labels.
+        """
+        seen = np.zeros(rows.scores.shape[:2], np.float32)
+        for index, source in enumerate(self.sources):
+            seen[index, source.rows] = not source.learns
+        return np.einsum("sr,src->rc", seen / np.maximum(seen.sum(axis=0), 1), rows.scores)
 
     def _scores(self, weights: Floats, run: slice) -> Floats:
         self._checkpoint()
