@@ -96,9 +96,9 @@ class LabelScore(_message.Message):
     segment: _common_pb2.Segment.ValueType
     """How far the label can be trusted."""
     suggested: _builtins.str
-    """The most likely label."""
+    """The most likely label. Empty for an image of no class, or on an error."""
     confidence: _builtins.float
-    """The probability, 0 to 1, of `suggested`."""
+    """The probability, 0 to 1, of `suggested`. Absent, and so read as 0, where that is empty."""
     error: _builtins.str
     """Empty, or why this item could not be scored."""
     gmm_segment: _common_pb2.Segment.ValueType
@@ -106,7 +106,7 @@ class LabelScore(_message.Message):
     duplicate_group: _builtins.int
     """Shared by items whose images are the same or nearly so; unset for the rest. Audits only."""
     outlier: _builtins.bool
-    """The image seems to belong to none of the classes. Audits only."""
+    """The image seems to belong to none of the classes."""
     def __init__(
         self,
         *,
