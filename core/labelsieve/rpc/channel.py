@@ -48,5 +48,6 @@ class _Method:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self._bind()(*arguments, **options)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._bind(), name)
+    def __getattr__(self, name: str) -> "_Method":
+        """`future` or `with_call`, which also go to the channel of the moment."""
+        return _Method(lambda: getattr(self._bind(), name))
