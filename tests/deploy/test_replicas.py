@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from labelsieve.client import scan
+from labelsieve.inference.background import BLANK_SHADES
 from tests.deploy.install import metric
 from tests.support.pictures import write_class_folders
 
@@ -60,7 +61,7 @@ def assert_same(scores, expected):
 def test_each_replica_takes_at_least_two_fifths(undisturbed, record_property):
     _, counts = undisturbed
     record_property("images", counts.tolist())
-    assert counts.sum() == IMAGES
+    assert counts.sum() == IMAGES + len(BLANK_SHADES)
     assert counts.min() >= 0.4 * IMAGES
 
 
