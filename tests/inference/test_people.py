@@ -243,3 +243,10 @@ def test_a_verifier_that_saw_only_some_rows_lends_the_names_nothing_of_the_label
     evidence = mislabel(evidence, 0.75, pair=True)
     findings = audit(verified(evidence, np.flatnonzero(evidence.labels != truth)))
     assert wrong(findings, truth) < 0.05
+
+
+def test_a_class_that_is_all_one_group_is_still_learned():
+    evidence, truth = world((30,) * 6, apart=2, names=False)
+    findings = audit(replace(evidence, groups=(truth == 0).astype(np.uint64)))
+    assert findings.posterior.flagged[truth == 0].sum() <= 1
+    assert wrong(findings, truth) < 0.02

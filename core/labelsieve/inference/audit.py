@@ -14,7 +14,7 @@ from labelsieve.inference import overview, srr
 from labelsieve.inference.arrays import Floats, Indices, Mask, blocks, ranks_within, softmax
 from labelsieve.inference.calibration import Calibration, calibrate, log_odds_of
 from labelsieve.inference.conclusion import Conclusion
-from labelsieve.inference.groups import find_groups
+from labelsieve.inference.groups import find_groups, without_classes
 from labelsieve.inference.hyperparameters import DEFAULTS, Hyperparameters
 from labelsieve.inference.model import LabelModel
 from labelsieve.inference.novelty import Novelty, with_prior
@@ -65,7 +65,7 @@ def fit(
     evidence = replace(evidence, answers=_labels_of_twins(evidence) + evidence.answers)
     labels, verdicts = evidence.labels, evidence.verdicts
     copies, groups = find_groups(evidence.keys, evidence.views, evidence.groups)
-    witnesses = Witnesses.of(evidence, groups)
+    witnesses = Witnesses.of(evidence, without_classes(copies, groups, labels))
     if witnesses.weights.any():
         model = LabelModel(evidence, witnesses, hyper, checkpoint)
         profile, conclusion, novelty = _conclude(model, evidence, witnesses)

@@ -46,6 +46,18 @@ def find_groups(
     return by_picture.astype(np.int32), by_group.astype(np.int32)
 
 
+def without_classes(copies: Indices, groups: Indices, labels: Indices) -> Indices:
+    """Break up, into its pictures, each group that holds most of a label's rows.
+
+    It is a class of very like images. To leave it out would leave nothing to learn that class from.
+    """
+    rows = np.flatnonzero(labels >= 0)
+    (group, label), sizes = np.unique([groups[rows], labels[rows]], axis=1, return_counts=True)
+    broken = np.isin(groups, group[2 * sizes > np.bincount(labels[rows])[label]])
+    parts = groups.astype(np.int64) * (len(groups) + 1) + np.where(broken, copies, 0)
+    return np.unique(parts, return_inverse=True)[1].astype(np.int32)
+
+
 def _distances(embeddings: Floats, pairs: Indices) -> Floats:
     """The cosine distance between each pair of rows."""
     parts = (embeddings[pairs[run].T].astype(np.float32) for run in runs(len(pairs), BLOCK))

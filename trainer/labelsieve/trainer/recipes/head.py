@@ -12,7 +12,7 @@ import numpy as np
 from labelsieve.domain.annotations import Annotations
 from labelsieve.domain.evidence import ClassEmbeddings, Evidence, ModelView
 from labelsieve.inference.arrays import Floats
-from labelsieve.inference.groups import find_groups
+from labelsieve.inference.groups import find_groups, without_classes
 from labelsieve.inference.hyperparameters import Hyperparameters
 from labelsieve.inference.labeller import Counts, Labeller
 from labelsieve.inference.shortlist import Shortlist, stacked
@@ -42,7 +42,8 @@ def fit_head(
     the view's own only once those have been weighed.
     """
     evidence = replace(evidence, labels=soft_labels.best(), answers=Annotations())
-    witnesses = Witnesses.of(evidence, find_groups(evidence.keys, (base,), evidence.groups)[1])
+    copies, groups = find_groups(evidence.keys, (base,), evidence.groups)
+    witnesses = Witnesses.of(evidence, without_classes(copies, groups, evidence.labels))
     space = Space(base, witnesses, evidence.labels)
     names, ridge, prompts = Names(space), Ridge(space, HYPER), tuned or base.prompts
     ridge.learn(soft_labels.table)
