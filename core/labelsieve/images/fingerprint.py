@@ -1,6 +1,8 @@
 """Takes the fingerprints of decoded images, by the same arithmetic on a CPU and on a GPU."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import matmul
 from typing import Any
 
 import numpy as np
@@ -38,13 +40,16 @@ _TO_COLOUR = gaussian_weights(
 _PHASES = np.pi * np.outer(cell_centres(WORKING_SIDE), np.arange(BANDS[0], BANDS[-1]))
 _COSINES = (np.cos(_PHASES) * 2**0.5 / WORKING_SIDE).astype(np.float32)
 
+_serial_product = partial(np.einsum, "...ij,...jk->...ik")
+"""`@` on the calling thread. BLAS's own threads would spin on the cores that the encoders need."""
+
 
 def fingerprint(image: Image.Image, file_bytes: int) -> Fingerprints:
     """The one fingerprint of an image from `decode`, or of a region of it."""
     grey = image.convert("L").resize((WORKING_SIDE,) * 2, Image.Resampling.BILINEAR)
     sample = image.resize((WORKING_SIDE // _STEP,) * 2, Image.Resampling.NEAREST)
     greys, samples = (np.asarray(each, np.float32)[None] for each in (grey, sample))
-    return _measure(greys, samples, [stored_size(image)], [file_bytes], np.asarray, np.asarray)
+    return _measure(greys, samples, [stored_size(image)], [file_bytes])
 
 
 def fingerprints_on_device(
@@ -55,20 +60,26 @@ def fingerprints_on_device(
     `there` takes an array to the tensor's device, and `back` fetches a result as an array.
     """
     sample = squares[:, _STEP // 2 :: _STEP, _STEP // 2 :: _STEP]
-    return _measure(squares @ there(_LUMA), back(sample), sizes, file_bytes, there, back)
+    return _measure(squares @ there(_LUMA), back(sample), sizes, file_bytes, there, back, matmul)
 
 
 def _measure(
-    grey: Any, sample: Any, sizes: ArrayLike, file_bytes: ArrayLike, there: Move, back: Move
+    grey: Any,
+    sample: Any,
+    sizes: ArrayLike,
+    file_bytes: ArrayLike,
+    there: Move = np.asarray,
+    back: Move = np.asarray,
+    product: Callable[[Any, Any], Any] = _serial_product,
 ) -> Fingerprints:
     found = np.zeros(len(sample), FINGERPRINT)
     found["size"], found["file_bytes"] = sizes, file_bytes
     shrink, cosines = there(_TO_GREY), there(_COSINES)
     for axis, lines in enumerate((grey[:, _LINES], grey.mT[:, _LINES])):
-        power = back(((lines @ cosines) ** 2).mean(1))
+        power = back((product(lines, cosines) ** 2).mean(1))
         found["spectrum"][:, axis] = np.add.reduceat(power, BANDS[:-1] - BANDS[0], axis=1)
 
-    thumbnails = back(shrink @ grey @ shrink.T)
+    thumbnails = back(product(product(shrink, grey), shrink.T))
     low, high = thumbnails.min(axis=(1, 2)), thumbnails.max(axis=(1, 2))
     found["range"] = np.c_[low, high]
     gain = 255 / np.maximum(high - low, 0.01)
