@@ -15,6 +15,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -220,7 +221,8 @@ def main() -> None:
         write_findings(run, folder)
         scores, report = score_table(run), folder / "report.html"
         summary = summarize(run, scores)
-        timed("writing the report", lambda: write_report(report, run, scores, summary, None))
+        write = partial(write_report, report, run, scores, summary, None, folder)
+        timed("writing the report", write)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         tab = browser.new_page()
         timed("opening the report", lambda: tab.goto(report.as_uri()))
