@@ -7,6 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from labelsieve.errors import InputError, printable
+
+
+def check_folder(path: Path) -> None:
+    """Raise `InputError` if a file is where this folder, or one above it, would be."""
+    nearest = next(filter(os.path.lexists, (path, *path.parents)), None)
+    if nearest and not nearest.is_dir():
+        raise InputError(f"{printable(str(nearest))} is not a folder: choose another path")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

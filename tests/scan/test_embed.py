@@ -21,7 +21,13 @@ from labelsieve.client.scan_job import ScanStep
 from labelsieve.datasets.shards import Shard
 from labelsieve.datasets.storage import Storage
 from labelsieve.domain.scan_job import ScanSpec
-from labelsieve.errors import AlreadyExistsError, InputError, PreconditionError, UnavailableError
+from labelsieve.errors import (
+    AlreadyExistsError,
+    InputError,
+    LabelsieveError,
+    PreconditionError,
+    UnavailableError,
+)
 from labelsieve.pipeline.stored import gather
 from labelsieve.remote.models import RemoteModel
 from labelsieve.settings import load_settings
@@ -260,6 +266,59 @@ def test_bad_options_are_refused(data, store):
         embed(data, to=data)
     with pytest.raises(InputError, match="holds no embeddings"):
         scan(data, embeddings=store)
+
+
+def test_a_failure_before_the_first_embedding_leaves_no_store(store, tmp_path, monkeypatch):
+    def gone(*args, **options):
+        raise UnavailableError("gone")
+
+    as_tars(tmp_path / "set")
+    with pytest.raises(InputError, match="does not exist"):
+        embed(tmp_path / "none", to=store / "below")
+    with pytest.raises(InputError, match="other"):
+        embed(tmp_path / "set", to=store, model="other")
+    monkeypatch.setattr(RemoteModel, "look_at", gone)
+    with pytest.raises(UnavailableError):
+        embed(tmp_path / "set", to=store)
+    assert not store.exists()
+
+
+def test_a_file_is_no_place_for_a_store(data, bucket, tmp_path):
+    (url, _), file = bucket, write(tmp_path / "file.txt", "mine")
+    fsspec.filesystem("memory").pipe_file(f"{url}/file.txt", b"mine")
+    for place in (file, file / "store", f"{url}/file.txt"):
+        with pytest.raises(InputError, match="is not a folder"):
+            embed(data, to=place)
+    with pytest.raises(InputError, match=r"file\.txt is not a folder"):
+        scan(data, embeddings=file / "store")
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(PermissionError, 2), (FileNotFoundError, 2), (TimeoutError, 1)]
+)
+def test_a_bucket_that_refuses_is_bad_input_unlike_one_that_fails(data, error, status, monkeypatch):
+    def refuse(*args, **options):
+        raise error("the store's own words")
+
+    monkeypatch.setattr(MemoryFileSystem, "pipe_file", refuse)
+    with pytest.raises(LabelsieveError, match=r"cannot write to memory://.*own words") as raised:
+        embed(data, to="memory://refusing/store")
+    assert raised.value.exit_status == status
+
+
+def test_no_command_writes_below_a_file(data, tmp_path):
+    scan(data, out=(run := tmp_path / "run"))
+    file = write(tmp_path / "file.txt", "mine")
+    for *command, name in [
+        ("scan", data, "--out", "run"),
+        ("embed", data, "--to", "store"),
+        ("export", run, "--to", "fixed"),
+        ("export", run, "--to", "deeper/fixed.csv"),
+        ("ask", run, "--out", "questions.csv"),
+        ("predict", "model", data, "--out", "deeper/predictions.csv"),
+    ]:
+        said = labelsieve(*command, file / name, status=2).stderr.splitlines()[-1]
+        assert said == f"error: {file} is not a folder: choose another path"
 
 
 def test_a_store_is_no_run_folder(data, store):

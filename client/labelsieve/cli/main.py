@@ -4,11 +4,13 @@ import atexit
 import gc
 import os
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from labelsieve.atomic import check_folder
 from labelsieve.cli import (
     console,
     controller,
@@ -80,7 +82,7 @@ def main() -> None:
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     atexit.register(gc.freeze)
     try:
-        app()
+        _run()
     except SystemExit as stop:
         if stop.code == _INTERRUPTED:
             # The command has cleaned up. Python would now wait for a private server's threads,
@@ -92,6 +94,14 @@ def main() -> None:
         _fail(str(error), error.exit_status)
     except OSError as error:
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), 1)
+
+
+def _run() -> None:
+    try:
+        app()
+    except (NotADirectoryError, FileExistsError) as error:
+        check_folder(Path(os.fsdecode(error.filename or "")))
+        raise
 
 
 def _fail(message: str, status: int) -> None:

@@ -57,6 +57,7 @@ class Target:
 
     def check(self, dataset: Dataset, *, overwrite: bool) -> None:
         """Raise `InputError` unless writing here loses nothing that the user has not given up."""
+        atomic.check_folder(self.path.parent)
         if self.path.exists() and self.path.is_dir() == self.is_file:
             kind = "a folder" if self.is_file else "a file"
             raise AlreadyExistsError(f"{self.path} is {kind}: choose another --to")

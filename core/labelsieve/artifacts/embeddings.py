@@ -124,6 +124,7 @@ class EmbeddingStore:
         """By content key, as the other shelves are: why it is no image."""
         self.fingerprints = Shelf(folder / f"fingerprints-{VERSION}")
         self._outlines = Shelf(folder / "tars")
+        self._unwritten: dict[tuple[Folder, str], bytes] = {}
 
     @classmethod
     def open(cls, url: PathLike) -> Self:
@@ -138,14 +139,23 @@ class EmbeddingStore:
 
     @classmethod
     def create(cls, url: PathLike) -> Self:
-        """A store to add to, which is made unless that would mix it with something else."""
-        folder = Folder(locate(url))
-        if not (names := folder.names()):
-            folder.write(OWN_MARKER, b"")
-            folder.write(_HEADER, StoreHeader().model_dump_json().encode())
-        elif _HEADER not in names:
+        """A store to add to, unless that would mix it with something else. `commit` makes it."""
+        store = cls(folder := Folder(locate(url)), writable=True)
+        if _HEADER in (names := folder.names()):
+            cls.open(url)
+        elif names:
             raise InputError(f"{folder} holds other files: give --to a new or an empty folder")
-        return cls(cls.open(url).folder, writable=True)
+        else:
+            folder.check()
+            store._unwritten[folder, OWN_MARKER] = b""
+            store._unwritten[folder, _HEADER] = StoreHeader().model_dump_json().encode()
+        return store
+
+    def commit(self) -> None:
+        """Write all that is no part. It waits for the first, so an early failure leaves nothing."""
+        for (folder, name), content in self._unwritten.items():
+            folder.write(name, content)
+        self._unwritten.clear()
 
     def spaces(self) -> list[Space]:
         """Those that it has embeddings in."""
@@ -159,7 +169,7 @@ class EmbeddingStore:
 
     def describe(self, space: Space) -> None:
         """Say what is on a space's shelf, before anything is."""
-        self.shelf(space).folder.write(_SPACE, space.model_dump_json(indent=2).encode())
+        self._unwritten[self.shelf(space).folder, _SPACE] = space.model_dump_json(indent=2).encode()
 
     def outline(self, stamp: int, make: Callable[[], Outline]) -> Outline | None:
         """That of the tar archive with this stamp. A writer has it made if there is none."""
@@ -174,7 +184,7 @@ class EmbeddingStore:
             return None
         cells = [(_bytes(m.name), *m[1:4], kind, _bytes(to), text) for m, kind, to, text in outline]
         columns = dict(zip(_OUTLINE, zip(*cells, strict=True), strict=True))
-        self._outlines.folder.write(name, _serialize(pa.table(columns)))
+        self._unwritten[self._outlines.folder, name] = _serialize(pa.table(columns))
         return outline
 
 

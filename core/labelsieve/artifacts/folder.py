@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from labelsieve import atomic
 from labelsieve.datasets.storage import is_remote, object_store, objects_in
-from labelsieve.errors import LabelsieveError, printable
+from labelsieve.errors import InputError, LabelsieveError, printable
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,14 @@ class Folder:
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(f"{self.location}/{name}")
+
+    def check(self) -> None:
+        """Raise `InputError` if something else is in its place."""
+        with self._using("read") as remote:
+            if not remote:
+                atomic.check_folder(Path(self.location))
+            elif self.location.endswith("://") or remote.isfile(self.location):
+                raise InputError(f"{self} is not a folder in a bucket: choose another URL")
 
     def names(self) -> list[str]:
         """The files and folders in it that are not hidden, sorted."""
@@ -82,5 +90,10 @@ class Folder:
             # Each object store's library has exceptions of its own, as for missing credentials.
             if not (remote or isinstance(error, OSError)):
                 raise
+            if not remote:
+                atomic.check_folder(Path(self.location))
             cause = getattr(error, "strerror", None) or error
-            raise LabelsieveError(printable(f"cannot {verb} {self}: {cause}")) from None
+            # A refusal or a missing bucket is bad input. After anything else, a Job tries again.
+            is_final = isinstance(error, (PermissionError, FileNotFoundError))
+            kind = InputError if is_final else LabelsieveError
+            raise kind(printable(f"cannot {verb} {self}: {cause}")) from None

@@ -37,6 +37,7 @@ def claim(out: str | os.PathLike[str]) -> Path:
         )
     folder = Path(out).expanduser()
     try:
+        atomic.check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         if not is_run_folder(folder) and any(not f.name.startswith(".") for f in folder.iterdir()):
             raise InputError(f"{folder} holds other files: give --out a new or an empty folder")

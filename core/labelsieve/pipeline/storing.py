@@ -39,8 +39,8 @@ class EmbedResult:
 class _Writer:
     """Gathers entries into parts, which grow with the time worked: a kill loses little of it."""
 
-    def __init__(self, stamps: Shelf) -> None:
-        self._stamps = stamps
+    def __init__(self, store: EmbeddingStore) -> None:
+        self._store = store
         self._pending: dict[Shelf, list[tuple[Keys, NDArray[Any]]]] = defaultdict(list)
         self._rows = 0
         self._started = self._written = time.monotonic()
@@ -57,7 +57,8 @@ class _Writer:
 
     def flush(self) -> None:
         """Write a part on each shelf. That of the stamps is the last, and shows that all are."""
-        for shelf in sorted(self._pending, key=lambda shelf: shelf == self._stamps):
+        for shelf in sorted(self._pending, key=lambda shelf: shelf == self._store.stamps):
+            self._store.commit()
             shelf.add(*map(np.concatenate, zip(*self._pending.pop(shelf), strict=True)))
         self._rows, self._written = 0, time.monotonic()
 
@@ -92,7 +93,7 @@ class ShardEmbedder:
                 else:
                     yield row, image
 
-        size, writer = images_a_call(self._models[0]), _Writer(self._store.stamps)
+        size, writer = images_a_call(self._models[0]), _Writer(self._store)
         calls = batches(readable(), size, bool(self._dataset.regions))
         try:
             for look in map_ahead(self._look, calls, models=self._models):
@@ -106,6 +107,7 @@ class ShardEmbedder:
                 advance(len(at))
         finally:
             writer.flush()
+        self._store.commit()
         return result
 
     def _describe(self) -> list[str]:
