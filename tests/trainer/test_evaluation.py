@@ -166,6 +166,29 @@ def test_copies_in_the_test_data_do_not_narrow_the_interval(world):
     assert thrice.interval == pytest.approx(once.interval)
 
 
+def test_votes_count_once_an_image_as_in_their_scan(world, tmp_path):
+    rows = [
+        {"image": world.test.with_name(f"{n}.png"), "user": user, "label": label}
+        for n, (_, given, true) in enumerate(labelled_pictures(20, first_seed=500))
+        for user, label in list(enumerate((given, true, true)))[: 1 + n % 3]
+    ]
+    found = world.evaluate(votes := write_rows(tmp_path / "votes.csv", rows))
+    assert found.rows == 60 and "120 rows name 60 images" in found.notes[0]
+    scan(votes, out=tmp_path / "run", annotator_column="user", server=world.server)
+    assert found.classes == world.evaluate(tmp_path / "run").classes
+    with pytest.raises(errors.InputError, match="brings its own images and labels"):
+        world.evaluate(tmp_path / "run", label_column="user")
+
+
+def test_notes_say_what_a_figure_does_not_show(world, tmp_path):
+    notes = " ".join(world.evaluate([picture("red", 901)], labels=["red"]).notes)
+    assert "No test image is labelled 'blue', 'green'" in notes
+    run("predict", world.model, world.test, "--out", tmp_path / "p.csv", "--server", world.server)
+    assert "a table of `predict`" in " ".join(
+        world.evaluate(tmp_path / "p.csv", images=world.test.parent).notes
+    )
+
+
 def test_bad_input_is_refused_and_no_file_is_lost(world, tmp_path):
     with pytest.raises(errors.InputError, match="also trained on"):
         world.evaluate(world.train)

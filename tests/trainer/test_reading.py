@@ -1,5 +1,6 @@
 """Run folders, tables of answers and evaluation data, as people have them."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from labelsieve.client import scan
+from labelsieve.datasets.dataset import Origin
 from labelsieve.domain.job import JobSpec
 from labelsieve.errors import InputError
-from labelsieve.trainer.data.held_out import evaluation_rows, validation_examples
-from labelsieve.trainer.data.reading import training_examples
+from labelsieve.trainer.data.held_out import evaluation_rows, open_beside, validation_examples
+from labelsieve.trainer.data.reading import open_examples, training_examples
 from tests.support.pictures import picture
 
 CLEAN = "image,label,answer\na.png,red,no\nb.png,blue,yes\na.png,green,yes\nc.png,red,\n"
@@ -22,9 +24,9 @@ def read(tmp_path):
     for seed, name in enumerate("abc"):
         (tmp_path / f"{name}.png").write_bytes(picture("red", seed))
 
-    def read(text, encoding="utf-8", **fields):
+    def read(text, encoding="utf-8", method="hvl", **fields):
         (tmp_path / "answers.csv").write_bytes(text.encode(encoding))
-        spec = JobSpec(method="hvl", data=str(tmp_path / "answers.csv"), output="x", **fields)
+        spec = JobSpec(method=method, data=str(tmp_path / "answers.csv"), output="x", **fields)
         return training_examples(spec, [str(tmp_path)])
 
     return read
@@ -60,6 +62,7 @@ def test_a_run_gives_each_of_two_rows_with_one_path_its_own_image(tiny_server, t
     spec = JobSpec(method="srr", data=str(tmp_path / "run"), output="x")
     dataset = training_examples(spec, [str(tmp_path)]).dataset
     assert dataset.ids[0] == dataset.ids[1]
+    assert len(open_examples(Origin(data=str(tmp_path / "data.parquet")), None).labels) == 3
     assert list(dataset.read([0, 1])) == images[1:]
     with pytest.raises(InputError, match="outside this server's data roots"):
         list(training_examples(spec, [str(tmp_path / "run")]).dataset.read([0]))
@@ -77,6 +80,7 @@ def test_a_run_gives_each_of_two_rows_with_one_path_its_own_image(tiny_server, t
         (CLEAN.replace("yes", "TRUE").replace("no", " No "), "utf-8"),
         (CLEAN.replace("yes", "1").replace("no", "0").replace("red,\n", "red,unsure\n"), "utf-8"),
         (CLEAN.replace("image,label", "id,question_label"), "utf-8"),
+        (CLEAN + "Total,,4\n", "utf-8"),
     ],
 )
 def test_several_rows_an_image_become_one_row_with_its_answers(read, text, encoding):
@@ -105,6 +109,25 @@ def test_several_rows_an_image_become_one_row_with_its_answers(read, text, encod
 def test_a_table_that_makes_no_sense_is_refused_with_the_cause(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+def test_many_images_may_have_several_proposals_even_in_an_archive(tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    for number in range(12):
+        (folder / f"{number}.png").write_bytes(picture("red", number))
+    rows = "".join(f"{number}.png,blue,no\n{number}.png,red,yes\n" for number in range(12))
+    (folder / "answers.csv").write_text("image,label,answer\n" + rows)
+    for place in (folder, shutil.make_archive(str(folder), "zip", folder)):
+        spec = JobSpec(method="hvl", data=f"{place}/answers.csv", output="x")
+        for found in (training_examples(spec, ["/"]), open_examples(Origin(data=spec.data), None)):
+            assert list(still_possible(found).values()) == [{"red"}] * 12
+
+
+def test_srr_says_so_where_rows_are_answers_or_votes(read):
+    votes = "image,label\na.png,red\na.png,blue\nb.png,blue\n"
+    assert "`tune hvl` learns from the answers" in read(CLEAN, method="srr").notes[-1]
+    assert "--annotator-column, and tune on the run" in read(votes, method="srr").notes[-1]
+    assert not read(votes.replace("a.png,red", "c.png,red"), method="srr").notes
 
 
 def test_a_class_that_was_never_proposed_comes_from_the_list(read, tmp_path):
@@ -152,6 +175,23 @@ def test_test_labels_are_matched_to_the_models_classes_and_follow_its_merges(hel
 
 def test_the_proposals_in_a_table_of_answers_are_no_test_labels(held):
     assert held(CLEAN + "b.png,,none\n") == {"a.png": "green"}
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_folder_is_read_with_the_training_columns_if_it_has_them(tmp_path, packed):
+    def labels(name, file, table=""):
+        (image := tmp_path / name / file).parent.mkdir(parents=True)
+        image.write_bytes(picture("red", 0))
+        folder = str(tmp_path / name)
+        if table:
+            (tmp_path / name / "labels.csv").write_text(table)
+        data = shutil.make_archive(folder, "zip", folder) if packed else folder
+        spec = JobSpec(method="srr", data="unused", output="x", label_column="truth")
+        return open_beside(spec, data, "", None).dataset.labels
+
+    assert labels("folders", "red/a.png") == ["red"]
+    assert labels("both", "images/a.png", "image,label,truth\nimages/a.png,blue,red\n") == ["red"]
+    assert labels("other", "images/a.png", "image,label\nimages/a.png,red\n") == ["red"]
 
 
 def test_test_rows_never_choose_an_epoch(held):

@@ -143,7 +143,9 @@ def print_evaluation(found: "Evaluation", page: Path) -> None:
         console.say(
             f"Accuracy without them {found.accuracy_without_doubted:.1%}", style="bold", end=" "
         )
-        console.say(f"{measured(found.rows - found.doubted, interval)}. This can be too high.")
+        console.say(
+            f"{measured(found.rows - found.doubted, interval)}. This can be too high or low."
+        )
     console.say(left_out(found))
     if found.confusions:
         worst = (

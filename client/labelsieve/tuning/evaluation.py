@@ -28,7 +28,7 @@ from labelsieve.stack import connect
 from labelsieve.trainer.data.evaluation import evaluate_model
 from labelsieve.trainer.data.examples import Examples
 from labelsieve.trainer.data.held_out import held_out, open_beside, open_grouped
-from labelsieve.trainer.data.reading import as_typed, open_examples
+from labelsieve.trainer.data.reading import NO_COLUMNS, each_image_once, open_examples
 from labelsieve.tuning.models import find_model, running
 
 
@@ -67,13 +67,15 @@ def evaluate(
         "as_is": as_is,
     }
     if labels is not None or not isinstance(data, str | os.PathLike):
-        source = as_typed(as_dataset(data, labels, **options))
+        source = each_image_once(as_dataset(data, labels, **options))
         source = replace(source, group_column=group_column or "")
     elif group_column is None:
         origin = Origin(data=os.fspath(data), **options)
         source = open_grouped(origin, tuned.record.group_column, None)
     else:
         source = open_examples(Origin(data=os.fspath(data), **options), None)
+    if source.scanned and (images or image_column or label_column or class_level):
+        raise InputError(NO_COLUMNS)
     test = held_out(source, tuned.classes, tuned.record.merges, "the data set")
 
     def own_embeddings(examples: Examples, rows: Indices) -> Floats:

@@ -39,8 +39,8 @@ def _rows_of_one_image(file: LabelFile, labels: list[str]) -> Iterator[str]:
     if len(several) >= _ENOUGH_IMAGES and (len(rows) - counts.total()) * 10 < len(several):
         yield (
             f"{table.name} gives {len(several):,} images, such as {several[0]!r}, several labels "
-            "in a row each, where an image needs at most one: keep one row for each, or name who "
-            "gave them with --annotator-column"
+            "in a row each, where an image needs at most one: keep one row for each, or scan with "
+            "--annotator-column to name who gave them"
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from labelsieve.artifacts.tuned import TunedModel
 from labelsieve.datasets.classes import ResolvedClasses
 from labelsieve.domain.evaluation import Evaluation, Leak
-from labelsieve.errors import InputError
+from labelsieve.errors import InputError, listed
 from labelsieve.inference.arrays import Floats, Indices
 from labelsieve.inference.evaluation import Tested, doubted_labels, measure, top_classes
 from labelsieve.inference.groups import find_groups
@@ -61,6 +61,11 @@ def evaluate_model(
     if run.errors:
         row, why = min(run.errors.items())
         notes.append(f"Images that cannot be read are left out, such as {run.ids[row]}: {why}.")
+    if len(untested := np.delete(examples.classes.labels, labels)):
+        notes.append(
+            f"No test image is labelled {listed(untested.tolist())}, so the accuracy holds only "
+            "for the other classes."
+        )
     if unsure_notes(run.findings.posterior):
         notes.append(
             "The scan cannot decide the class of many test images, so the accuracy without the "

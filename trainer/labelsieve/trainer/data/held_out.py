@@ -7,7 +7,6 @@ import numpy as np
 
 from labelsieve.datasets.classes import UNKNOWN_LABEL, match_labels
 from labelsieve.datasets.dataset import Origin
-from labelsieve.datasets.storage import Storage, locate
 from labelsieve.domain.annotations import NO_LABEL, Annotations
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evaluation import LeftOut
@@ -17,7 +16,7 @@ from labelsieve.domain.merging import Merges, chained, merged_classes
 from labelsieve.errors import InputError, listed
 from labelsieve.inference.arrays import Indices, Mask
 from labelsieve.trainer.data.examples import Examples
-from labelsieve.trainer.data.reading import open_examples, origin_of
+from labelsieve.trainer.data.reading import is_folder, open_examples, origin_of
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,14 @@ def validation_examples(spec: JobSpec, training: Examples, roots: Sequence[str])
 
 
 def open_beside(spec: JobSpec, data: str, groups: str, roots: Sequence[str] | None) -> Examples:
-    """Data that a job names. Any label file is read with the options of the training data."""
-    apart = data != spec.data and Storage(roots).is_folder(locate(data))
-    return open_grouped(Origin(data=data) if apart else origin_of(spec, data), groups, roots)
+    """Data that a job names, read with the training data's options. A folder may do without."""
+    origin, plain = origin_of(spec, data), Origin(data=data)
+    try:
+        return open_grouped(origin, groups, roots)
+    except InputError:
+        if origin == plain or data == spec.data or not is_folder(data, roots):
+            raise
+        return open_grouped(plain, groups, roots)
 
 
 def open_grouped(origin: Origin, groups: str, roots: Sequence[str] | None) -> Examples:

@@ -1,6 +1,6 @@
 """Reads and checks the data that a job's spec names. No image is read and no model is loaded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +17,11 @@ from labelsieve.datasets.classes import (
     read_classes,
     resolve_classes,
 )
-from labelsieve.datasets.dataset import Dataset, Origin
+from labelsieve.datasets.dataset import Dataset, Origin, as_votes
 from labelsieve.datasets.reading import open_dataset
 from labelsieve.datasets.storage import Storage, is_remote, locate
-from labelsieve.datasets.tables import read_table
+from labelsieve.datasets.vocabulary import is_predictions_header
+from labelsieve.datasets.votes import by_image
 from labelsieve.domain.annotations import NO_LABEL, Annotations, Kind
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.items import Split
@@ -31,6 +32,7 @@ from labelsieve.pipeline.run_images import RunImages
 from labelsieve.trainer.data.examples import Examples
 
 NO_BOXES = "a tuned model classifies whole images, and this data set's rows are boxes"
+NO_COLUMNS = "a run folder brings its own images and labels: leave out --images and the columns"
 
 
 def training_examples(spec: JobSpec, roots: Sequence[str]) -> Examples:
@@ -52,16 +54,15 @@ def training_examples(spec: JobSpec, roots: Sequence[str]) -> Examples:
     if folder := _run_folder(origin, roots):
         beside = spec.eval_data or spec.validation_data
         if not beside and (spec.images or spec.image_column or spec.label_column):
-            raise InputError(
-                "a run folder brings its own images and labels: leave out --images and the columns"
-            )
+            raise InputError(NO_COLUMNS)
         examples = _from_run(folder, origin, roots)
         classes = _reworded(examples.classes, named(examples.dataset.labels), spec.template)
         examples = replace(examples, classes=classes)
     elif spec.method == "hvl":
-        examples = _from_answer_table(origin, roots, labelled)
+        examples = _from_answer_table(origin, _one_table(origin, roots), roots, labelled)
     else:
-        examples = labelled(open_dataset(origin, roots=roots))
+        dataset = open_dataset(origin, roots=roots)
+        examples = labelled(dataset).noting(*_not_plain_labels(dataset))
     held_out = np.isin(examples.dataset.splits, (Split.VALIDATION, Split.TEST))
     if held_out.all():
         raise InputError("every row is in a validation or test split, and those are not trained on")
@@ -83,12 +84,58 @@ def open_examples(origin: Origin, roots: Sequence[str] | None) -> Examples:
     """Every row of a run folder, a table of answers or any data set, whatever its labels are."""
     if folder := _run_folder(origin, roots):
         return _from_run(folder, origin, roots)
-    if _has_answers(origin, roots):
-        return _from_answer_table(origin, roots, as_typed)
-    return as_typed(open_dataset(origin, roots=roots))
+    if (rows := _one_table(origin, roots)) and _has_answers(rows):
+        return _from_answer_table(origin, rows, roots, _as_typed)
+    return each_image_once(open_dataset(origin, roots=roots))
 
 
-def as_typed(dataset: Dataset) -> Examples:
+def each_image_once(dataset: Dataset) -> Examples:
+    """A data set to measure on. The rows that name one image are votes on its label."""
+    images, notes = _by_image(dataset), []
+    if len(images) < len(dataset):
+        notes.append(
+            f"{len(dataset):,} rows name {len(images):,} images. Each image counts once, with its "
+            "commonest label."
+        )
+    if any(is_predictions_header(",".join(file.table.names)) for file in dataset.files):
+        notes.append(
+            "These labels are a table of `predict`. Unless a person has checked them, this is the "
+            "agreement with that model, and no accuracy."
+        )
+    return _as_typed(replace(images, notes=images.notes + notes))
+
+
+def is_folder(data: str, roots: Sequence[str] | None) -> bool:
+    """Whether `data` is a folder, or an archive that is read as one."""
+    storage, location = Storage(roots), locate(data)
+    storage.mount(location)
+    return storage.is_folder(location)
+
+
+def _by_image(dataset: Dataset) -> Dataset:
+    """With a row for each image. Those that a table holds may differ though they share a name."""
+    if len(set(dataset.ids)) == len(dataset):
+        return dataset
+    are_paths = dataset.files and not any(file.is_embedded for file in dataset.files)
+    votes = as_votes([""] * len(dataset), dataset.labels)
+    return by_image(replace(dataset, votes=votes, held_as=None if are_paths else dataset.ids))
+
+
+def _not_plain_labels(dataset: Dataset) -> Iterator[str]:
+    """Notes on a table whose rows SRR takes for more than they say."""
+    if _has_answers(dataset):
+        yield (
+            "srr ignores the column of answers, so it took rejected proposals for labels too. "
+            "`tune hvl` learns from the answers."
+        )
+    elif (images := len(_by_image(dataset))) < len(dataset):
+        yield (
+            f"{len(dataset):,} rows name {images:,} images, and each row was counted as an image. "
+            "If they are votes, scan them with --annotator-column, and tune on the run folder."
+        )
+
+
+def _as_typed(dataset: Dataset) -> Examples:
     """A data set with a class for each spelling of a label."""
     used = sorted(label for label in set(dataset.labels) if label.strip())
     classes = ClassList(classes=tuple(ClassSpec(label=label) for label in used))
@@ -113,12 +160,18 @@ def _examples(dataset: Dataset, classes: ClassList, labels: NDArray[np.int32]) -
     return Examples(dataset, classes, labels, group_column=column or "")
 
 
-def _has_answers(origin: Origin, roots: Sequence[str] | None) -> bool:
-    if origin.label_column == "answer" or Storage(roots).is_folder(locate(origin.data)):
+def _one_table(origin: Origin, roots: Sequence[str] | None) -> Dataset | None:
+    """The rows of a label file, before its labels are looked for. A folder gives None."""
+    if is_folder(origin.data, roots):
+        return None
+    return open_dataset(origin, roots=roots, labelled=False)
+
+
+def _has_answers(dataset: Dataset) -> bool:
+    if not dataset.files:
         return False
-    files = open_dataset(origin, roots=roots, labelled=False).files
-    table = files[0].table if files else None
-    if table is None or not (column := table.find("answer")):
+    table, labels = dataset.files[0].table, dataset.files[0].label_column
+    if not (column := table.find("answer")) or column == labels:
         return False
     return bool(table.find("label", "question_label")) and any(
         map(verdict_of, set(table.text(column)))
@@ -126,19 +179,23 @@ def _has_answers(origin: Origin, roots: Sequence[str] | None) -> bool:
 
 
 def _from_answer_table(
-    origin: Origin, roots: Sequence[str] | None, read: Callable[[Dataset], Examples]
+    origin: Origin,
+    rows: Dataset | None,
+    roots: Sequence[str] | None,
+    read: Callable[[Dataset], Examples],
 ) -> Examples:
     """One row for each image of a table `image,label,answer`. Its labels are only proposals."""
-    storage = Storage(roots)
-    if storage.is_folder(locate(origin.data)):
+    if not (rows and rows.files):
         raise InputError(
             f"{origin.data} holds no answers: HVL takes a run folder, or a table with the columns "
             "image, label and answer. For class folders, use `tune srr`"
         )
-    table = read_table(origin.data, known=("image", "label", "answer"), storage=storage)
+    table = rows.files[0].table
     words = table.text(table.require("answer"))
     column = origin.label_column or table.require("label", "question_label")
-    proposals = read(open_dataset(origin.model_copy(update={"label_column": column}), roots=roots))
+    # With the format named, an image's several proposals are not refused as several labels.
+    again = origin.model_copy(update={"label_column": column, "format": rows.format})
+    proposals = read(open_dataset(again, roots=roots))
     typed = table.text(name) if (name := table.find("correct_label")) else [""] * len(table)
     corrected = match_labels(typed, proposals.classes)
     firsts: dict[str, int] = {}
