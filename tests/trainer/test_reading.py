@@ -123,9 +123,14 @@ def test_many_images_may_have_several_proposals_even_in_an_archive(tmp_path):
             assert list(still_possible(found).values()) == [{"red"}] * 12
 
 
-def test_srr_says_so_where_rows_are_answers_or_votes(read):
+def test_srr_heeds_the_answers_beside_its_labels(read):
+    examples = read(CLEAN, method="srr")
+    assert still_possible(examples) == still_possible(read(CLEAN))
+    assert [examples.classes.labels[label] for label in examples.labels] == ["red", "blue", "red"]
+
+
+def test_srr_says_so_where_rows_are_votes(read):
     votes = "image,label\na.png,red\na.png,blue\nb.png,blue\n"
-    assert "`tune hvl` learns from the answers" in read(CLEAN, method="srr").notes[-1]
     assert "--annotator-column, and tune on the run" in read(votes, method="srr").notes[-1]
     assert not read(votes.replace("a.png,red", "c.png,red"), method="srr").notes
 

@@ -169,5 +169,5 @@ def _print_result(job: "Job") -> None:
     what = "labels" if job.spec.method == "srr" else "given or proposed labels"
     console.say(
         f"Tuned on {job.rows:,} images. {about(job.estimated_noise or 0)} of their {what} are "
-        f"wrong; {job.corrected_rows:,} were corrected."
+        f"wrong; {job.corrected_rows:,} {'was' if job.corrected_rows == 1 else 'were'} corrected."
     )

@@ -60,9 +60,10 @@ def training_examples(spec: JobSpec, roots: Sequence[str]) -> Examples:
         examples = replace(examples, classes=classes)
     elif spec.method == "hvl":
         examples = _from_answer_table(origin, _one_table(origin, roots), roots, labelled)
+    elif _has_answers(dataset := open_dataset(origin, roots=roots)):
+        examples = _from_answer_table(origin, dataset, roots, labelled, as_labels=True)
     else:
-        dataset = open_dataset(origin, roots=roots)
-        examples = labelled(dataset).noting(*_not_plain_labels(dataset))
+        examples = labelled(dataset).noting(*_notes_on_votes(dataset))
     held_out = np.isin(examples.dataset.splits, (Split.VALIDATION, Split.TEST))
     if held_out.all():
         raise InputError("every row is in a validation or test split, and those are not trained on")
@@ -121,14 +122,8 @@ def _by_image(dataset: Dataset) -> Dataset:
     return by_image(replace(dataset, votes=votes, held_as=None if are_paths else dataset.ids))
 
 
-def _not_plain_labels(dataset: Dataset) -> Iterator[str]:
-    """Notes on a table whose rows SRR takes for more than they say."""
-    if _has_answers(dataset):
-        yield (
-            "srr ignores the column of answers, so it took rejected proposals for labels too. "
-            "`tune hvl` learns from the answers."
-        )
-    elif (images := len(_by_image(dataset))) < len(dataset):
+def _notes_on_votes(dataset: Dataset) -> Iterator[str]:
+    if (images := len(_by_image(dataset))) < len(dataset):
         yield (
             f"{len(dataset):,} rows name {images:,} images, and each row was counted as an image. "
             "If they are votes, scan them with --annotator-column, and tune on the run folder."
@@ -183,8 +178,13 @@ def _from_answer_table(
     rows: Dataset | None,
     roots: Sequence[str] | None,
     read: Callable[[Dataset], Examples],
+    *,
+    as_labels: bool = False,
 ) -> Examples:
-    """One row for each image of a table `image,label,answer`. Its labels are only proposals."""
+    """One row for each image of a table `image,label,answer`.
+
+    Its labels are only proposals, unless an image's first is taken `as_labels` are in a scan.
+    """
     if not (rows and rows.files):
         raise InputError(
             f"{origin.data} holds no answers: HVL takes a run folder, or a table with the columns "
@@ -217,12 +217,12 @@ def _from_answer_table(
             )
         elif corrected[row] != NO_LABEL:
             found.append((first, corrected[row], Kind.YES))
-    unlabelled = replace(
+    answered = replace(
         proposals,
-        labels=np.full_like(proposals.labels, NO_LABEL),
+        labels=proposals.labels if as_labels else np.full_like(proposals.labels, NO_LABEL),
         answers=Annotations.of(*np.array(found, np.int32).reshape(-1, 3).T),
     )
-    return unlabelled.take(np.array(list(firsts.values())))
+    return answered.take(np.array(list(firsts.values())))
 
 
 def _from_run(folder: Path, origin: Origin, roots: Sequence[str] | None) -> Examples:
