@@ -1,8 +1,10 @@
+import errno
 import uuid
 
 import fsspec
 import pytest
 
+from labelsieve.datasets.storage import Storage
 from labelsieve.errors import InputError
 from tests.support.files import (
     images_of,
@@ -68,6 +70,17 @@ def test_an_object_store_that_fails_gives_one_line(bucket, monkeypatch):
     monkeypatch.setattr(type(fsspec.filesystem("memory")), "ls", refuse)
     with pytest.raises(InputError, match=r"cannot read memory://.*no credentials"):
         opened(f"{bucket}/pets")
+
+
+def test_an_empty_object_is_an_empty_file_though_s3_refuses_its_range(bucket, monkeypatch):
+    def refuse(*args, **options):
+        raise OSError(errno.EINVAL, "The requested range is not satisfiable")
+
+    (store := fsspec.filesystem("memory")).pipe_file(f"{bucket}/empty.png", b"")
+    monkeypatch.setattr(type(store), "cat_file", refuse)
+    assert Storage().read_image(f"{bucket}/empty.png") == b""
+    with pytest.raises(InputError, match="not satisfiable"):
+        Storage().read_image(f"{bucket}/pets/dog/b.png")
 
 
 def test_a_missing_driver_is_named(monkeypatch):

@@ -93,7 +93,8 @@ class Folder:
             if not remote:
                 atomic.check_folder(Path(self.location))
             cause = getattr(error, "strerror", None) or error
-            # A refusal or a missing bucket is bad input. After anything else, a Job tries again.
-            is_final = isinstance(error, (PermissionError, FileNotFoundError))
-            kind = InputError if is_final else LabelsieveError
-            raise kind(printable(f"cannot {verb} {self}: {cause}")) from None
+            failure = printable(f"cannot {verb} {self} ({str(cause).rstrip('.')})")
+            if not isinstance(error, (PermissionError, FileNotFoundError)):
+                raise LabelsieveError(failure) from None  # It may pass, so a Job tries again.
+            fix = "the bucket's name and the credentials" if remote else "its permissions"
+            raise InputError(f"{failure}: check {fix}") from None

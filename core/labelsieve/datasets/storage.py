@@ -4,6 +4,7 @@ A *location* is an absolute local path or a URL such as `s3://bucket/key`. It ma
 archive that has been mounted, as `/data/pets.zip/cat/1.jpg` does.
 """
 
+import errno
 import os
 import posixpath
 import re
@@ -30,6 +31,8 @@ from labelsieve.limits import LIMITS, check_limit
 T = TypeVar("T")
 R = TypeVar("R")
 PathLike = str | os.PathLike[str]
+Where = Callable[[int], str | InputError]
+"""Gives the location of a row's image, or gives or raises why it has none."""
 Outlines = Callable[[int, Callable[[], Outline]], Outline | None]
 """Gives the kept outline of the tar archive with a stamp, or makes and keeps it, or gives None."""
 
@@ -232,19 +235,22 @@ class Storage:
                         return file.read(size)
         if is_remote(location):
             with self._access(location) as remote:
-                data = remote.cat_file(location, start=0, end=LIMITS["image_bytes"] + 1)
+                try:
+                    data = remote.cat_file(location, start=0, end=LIMITS["image_bytes"] + 1)
+                except OSError as error:  # S3 refuses any range of an empty object.
+                    if error.errno != errno.EINVAL or remote.size(location):
+                        raise
+                    data = b""
             return within_limit(data)
         with self.open(location) as file:
             check_limit("image_bytes", os.fstat(file.fileno()).st_size)
             return file.read()
 
-    def reader(self, where: Callable[[int], str]) -> StampedReader:
+    def reader(self, where: Where) -> StampedReader:
         """For rows whose images are the files `where(row)`."""
         return StampedReader(partial(self._images, where), partial(self._stamps, where))
 
-    def _images(
-        self, where: Callable[[int], str], rows: Sequence[int]
-    ) -> Iterator[bytes | InputError]:
+    def _images(self, where: Where, rows: Sequence[int]) -> Iterator[bytes | InputError]:
         """The file `where(row)` of each row, or why not."""
         return attempts(self.read_image, (attempt(where, row) for row in rows), is_remote)
 
@@ -258,7 +264,7 @@ class Storage:
             return file_version(os.stat(location))  # noqa: PTH116
         return ""
 
-    def _stamps(self, where: Callable[[int], str], rows: Sequence[int]) -> Stamps:
+    def _stamps(self, where: Where, rows: Sequence[int]) -> Stamps:
         """That of the file `where(row)` of each row. In an object store, folders are listed."""
         stamps = np.zeros(len(rows), np.uint64)
         folders: dict[str, list[int]] = {}
@@ -274,7 +280,7 @@ class Storage:
             with suppress(InputError), self._access(folder) as remote:
                 versions = {name: object_version(e) for name, e in objects_in(remote, folder)}
                 for at in folders[folder]:
-                    place = where(rows[at])
+                    place = str(where(rows[at]))
                     stamps[at] = stamp(place, versions.get(place.rpartition("/")[2], ""))
 
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
