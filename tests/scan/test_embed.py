@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -32,6 +33,7 @@ from labelsieve.pipeline.stored import gather
 from labelsieve.remote.models import RemoteModel
 from labelsieve.settings import load_settings
 from tests.export.layouts import pack
+from tests.support.boxes import BOX_WRITERS, coloured_scenes
 from tests.support.files import write, write_hugging_face_parquet
 from tests.support.pictures import COLOURS, labelled_pictures, picture, write_class_folders
 from tests.support.processes import labelsieve
@@ -216,6 +218,36 @@ def test_a_copy_of_the_data_is_read_but_not_embedded(data, store, tmp_path, read
     reads.clear()
     scan(copy, embeddings=store)
     assert not reads
+
+
+@pytest.mark.parametrize("name", BOX_WRITERS)
+def test_an_image_with_boxes_is_read_again_only_if_they_or_it_changed(
+    name, store, tmp_path, reads, monkeypatch
+):
+    monkeypatch.setattr("labelsieve.pipeline.boxes.BOXES_A_DECOY", 1000)
+    monkeypatch.setattr("labelsieve.datasets.box_places.read_header", None)
+    scenes = coloured_scenes(12)[0]
+    scenes[1].boxes.append(("red", 60, 10, 60, 50))
+    data = BOX_WRITERS[name](tmp_path / "set", scenes)
+    for shard in ("0/5", "1/5", "2/5", "3/5", "4/5"):
+        embed(data, to=store, shard=shard)
+    before = files_in(store)
+    reads.clear()
+    assert embed(data, to=store).embedded == 0 and files_in(store) == before
+    result = scan(data, embeddings=store)
+    assert [Path(read).name for read in reads] == ["0001.png"] * 2  # For its empty box.
+    assert_same_scores(result, scan(data))
+
+    scenes[2].boxes[0] = ("red", 12, 12, 48, 48)
+    BOX_WRITERS[name](other := tmp_path / "other", scenes)
+    for file in other.rglob("*.*"):
+        if file.suffix != ".png":
+            shutil.copy(file, tmp_path / "set" / file.relative_to(other))
+    next((tmp_path / "set").rglob("0003.png")).write_bytes(scenes[3]._replace(image=None).file())
+    reads.clear()
+    result = scan(data, embeddings=store)
+    assert {Path(read).name for read in reads} == {"0001.png", "0002.png", "0003.png"}
+    assert_same_scores(result, scan(data))
 
 
 def test_a_verifier_that_was_left_out_is_run_by_the_scan(data, store, tiny_dino):

@@ -120,6 +120,8 @@ class EmbeddingStore:
         self.folder, self._writable = folder, writable
         self.stamps = Shelf(folder / "stamps")
         """The content key that each stamp stood for."""
+        self.headers = Shelf(folder / "headers")
+        """By stamp, for an image with boxes: what their places and their keys follow from."""
         self.errors = Shelf(folder / "errors")
         """By content key, as the other shelves are: why it is no image."""
         self.fingerprints = Shelf(folder / f"fingerprints-{VERSION}")

@@ -10,6 +10,7 @@ import numpy as np
 from labelsieve.datasets import box_geometry as geometry
 from labelsieve.datasets.box_frames import Frame, Header, frame_of, header_of, read_header
 from labelsieve.datasets.box_set import BoxImage, BoxSet, Convention, Size
+from labelsieve.datasets.stamps import Stamps
 from labelsieve.datasets.storage import attempt, attempts, is_remote
 from labelsieve.domain.items import WHOLE, Box
 from labelsieve.errors import InputError
@@ -50,6 +51,20 @@ class Places:
                 self._known[one] = places_on(images[one], self._boxes.convention, header)
         return self._known[at][row % len(self.image_of) - self._firsts[at]]
 
+    def given(self, row: int, header: Header | InputError) -> Place:
+        """As `of`, for whoever has the header of the row's image. Nothing is read."""
+        if (at := self.image_of[row]) not in self._known:
+            convention = self._boxes.convention
+            own = header if convention.in_pixels else None
+            self._known[at] = places_on(self._boxes.images[at], convention, own)
+        return self.of(row)
+
+    def stamps(self, rows: Sequence[int]) -> Stamps:
+        """For each row, that of its whole image."""
+        images, places = np.unique([self.image_of[row] for row in rows], return_inverse=True)
+        reader = self._boxes.storage.reader(lambda at: self._boxes.images[at].location)
+        return reader.stamps(images.tolist())[places]
+
     def read(self, rows: Sequence[int]) -> Iterator[bytes | InputError]:
         """An `ImageReader`, which reads a file once for consecutive rows of it."""
         boxes = self._boxes
@@ -59,8 +74,7 @@ class Places:
         for (at, own), data in zip(runs, files, strict=True):
             image = boxes.images[at]
             if at not in self._known and isinstance(data, bytes):
-                header = attempt(header_of, data) if boxes.convention.in_pixels else None
-                self._known[at] = places_on(image, boxes.convention, header)
+                self.given(own[0], attempt(header_of, data))
             for row in own:
                 if isinstance(data, bytes) and (problem := self.of(row).problem):
                     where = boxes.where(image, image.entries[row - self._firsts[at]])
@@ -82,15 +96,15 @@ class Regions(Sequence[Box]):
     """`Dataset.regions`. A box that cannot be cropped has `WHOLE`, and fails when it is read."""
 
     def __init__(self, places: Places) -> None:
-        self._places, self.place = places, places.of
+        self.places, self.place = places, places.of
 
     def __len__(self) -> int:
-        return len(self._places.image_of)
+        return len(self.places.image_of)
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             return [self[one] for one in range(len(self))[row]]
-        return self._places.of(row).region
+        return self.place(row).region
 
 
 class Flaws(Mapping[int, str]):

@@ -35,7 +35,11 @@ def are_too_small(box_sides: NDArray[np.float32]) -> NDArray[np.bool_]:
 
 def content_digest(image: bytes, region: Box = WHOLE) -> bytes:
     """The 128 bits by which the cache knows an image, or a region of it."""
-    digest = xxh3_128_digest(image)
+    return region_digest(xxh3_128_digest(image), region)
+
+
+def region_digest(digest: bytes, region: Box) -> bytes:
+    """The `content_digest` of a region, from that of its whole image."""
     return digest if region == WHOLE else xxh3_128_digest(digest + struct.pack("<4d", *region))
 
 

@@ -89,8 +89,9 @@ def embed_images(
     Memory is bounded. `advance` is told when more images are done, and may raise to stop the work.
     """
     result = Embedded.empty(model, count, views=views, fingerprint=fingerprint)
+    box = regions.__getitem__ if regions else None
     embed_into(
-        result, model, enumerate(images), regions=regions, cache=cache, seed=seed, advance=advance
+        result, model, enumerate(images), regions=box, cache=cache, seed=seed, advance=advance
     )
     return result
 
@@ -100,7 +101,7 @@ def embed_into(
     model: RemoteModel,
     images: Iterable[tuple[int, bytes | InputError]],
     *,
-    regions: Sequence[Box] | None = None,
+    regions: Callable[[int], Box] | None = None,
     cache: Cache | None = None,
     seed: int = 0,
     advance: Callable[[int], None] = lambda _: None,
@@ -108,14 +109,15 @@ def embed_into(
 ) -> None:
     """As `embed_images`, for some (entry, image) pairs of a result that has room for them.
 
-    `digested` is told the `content_digest` of the entries that could be read.
+    `digested` is told the `content_digest` of the entries that could be read. `regions` is asked
+    only once an entry's image has been, which spares a box the fetching of its header.
     """
     views = result.embeddings.shape[1] if result.embeddings.ndim == 3 else 0
     space, fingerprint = image_space(model, views, seed), bool(len(result.fingerprints))
     digests: dict[int, bytes] = {}
 
     def box(row: int) -> Box:
-        return regions[row] if regions else WHOLE
+        return regions(row) if regions else WHOLE
 
     def readable() -> Iterator[tuple[int, bytes]]:
         for row, given in images:
@@ -162,7 +164,7 @@ def embed_into(
 
     def embed(batch: Batch) -> tuple[list[int], NDArray[Any], list[str], Fingerprints | None]:
         rows, data = [row for row, _ in batch], [image for _, image in batch]
-        own = regions and [regions[row] for row in rows]
+        own = list(map(regions, rows)) if regions else None
         return rows, *model.look_at(
             data, views=views, seed=seed, regions=own, fingerprint=fingerprint
         )

@@ -74,7 +74,7 @@ class RowEmbedder:
             result,
             model,
             zip(map(int, places), self.dataset.read(rows[places].tolist()), strict=True),
-            regions=regions and [regions[row] for row in rows],
+            regions=(lambda at: regions[int(rows[at])]) if regions else None,
             cache=cache,
             advance=advance,
             digested=remember,

@@ -1,18 +1,22 @@
 """Takes a data set's embeddings from what `embed` has stored, a part at a time."""
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.artifacts.cache import Cache
 from labelsieve.artifacts.embeddings import EmbeddingStore, Keys, Shelf, Space
+from labelsieve.datasets.box_frames import Header, header_of
+from labelsieve.datasets.box_places import Regions
 from labelsieve.datasets.dataset import Dataset
+from labelsieve.datasets.stamps import Stamps
 from labelsieve.datasets.storage import attempt, within_limit
 from labelsieve.domain.evidence import among
-from labelsieve.domain.items import WHOLE, content_key
+from labelsieve.domain.items import WHOLE, content_digest, content_key, key_of, region_digest
 from labelsieve.errors import InputError, PreconditionError
 from labelsieve.pipeline.embedding import Embedded, map_ahead
 from labelsieve.pipeline.rows import Advance, RowEmbedder, Rows
@@ -22,6 +26,8 @@ from labelsieve.remote.models import RemoteModel
 Mask = NDArray[np.bool_]
 
 _ROWS_A_WRITE = 8192
+_RECORD = struct.Struct("<16sIIB")
+"""An image's `content_digest`, and its `Header`: width, height and orientation."""
 
 
 class StoredRows(RowEmbedder):
@@ -50,7 +56,9 @@ class StoredRows(RowEmbedder):
                 "scan with the --model that `labelsieve embed` had, or embed again"
             )
         stage("Matching the rows with their embeddings", None)
-        known = gather(store.stamps, self.stamps(np.arange(len(self._keys))), self._keys)
+        _, known, self._keys, self._image_keys = recognise(
+            self.dataset, range(len(self._keys)), store, lambda rows: self.stamps(np.asarray(rows))
+        )
         if len(unknown := np.flatnonzero(~known)):
             self._read(unknown, stage("Reading new and changed images", len(unknown)))
         # An image that failed once is one like any other if it was embedded on a later try.
@@ -129,6 +137,46 @@ class StoredRows(RowEmbedder):
                 "scan embeds itself. They are new or changed, or their shard has not finished."
             )
         self._shelves[model] = self._store.shelf(space)
+
+
+class Recognised(NamedTuple):
+    """What a store tells of some rows by their images' stamps, by each row's place among them."""
+
+    stamps: Stamps
+    known: Mask
+    keys: Keys
+    image_keys: dict[int, int]
+    """For each known box, the key of its whole image."""
+
+
+def recognise(
+    dataset: Dataset, rows: range, store: EmbeddingStore, stamps_of: Callable[[range], Stamps]
+) -> Recognised:
+    """No image is read. A box may have moved, but one that cannot be cropped is never known."""
+    keys, image_keys = np.zeros(len(rows), np.uint64), {}
+    if not isinstance(dataset.regions, Regions):
+        stamps = stamps_of(rows)
+        return Recognised(stamps, gather(store.stamps, stamps, keys), keys, {})
+    places, records = dataset.regions.places, np.zeros((len(rows), _RECORD.size), np.uint8)
+    known = gather(store.headers, stamps := places.stamps(rows), records)
+    for at in np.flatnonzero(known).tolist():
+        digest, width, height, orientation = _RECORD.unpack(records[at].tobytes())
+        if (place := places.given(rows[at], Header((width, height), orientation))).problem:
+            known[at] = False
+        else:
+            keys[at], image_keys[at] = key_of(region_digest(digest, place.region)), key_of(digest)
+    return Recognised(stamps, known, keys, image_keys)
+
+
+def header_records(images: dict[int, bytes]) -> tuple[Keys, NDArray[np.uint8]]:
+    """The entries by which `recognise` knows boxes, from their images by stamp."""
+    records = {
+        stamp: _RECORD.pack(content_digest(image), *header.size, header.orientation)
+        for stamp, image in images.items()
+        if isinstance(header := attempt(header_of, image), Header)
+    }
+    values = np.frombuffer(b"".join(records.values()), np.uint8).reshape(-1, _RECORD.size)
+    return np.array(list(records), np.uint64), values
 
 
 def space_of(model: RemoteModel) -> Space:

@@ -4,18 +4,20 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.artifacts.embeddings import EmbeddingStore, Keys, Shelf
+from labelsieve.datasets.box_places import Regions
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.storage import attempt, within_limit
 from labelsieve.domain.items import WHOLE, Box, content_key
 from labelsieve.errors import InputError
 from labelsieve.pipeline.embedding import Batch, batches, images_a_call, map_ahead
-from labelsieve.pipeline.stored import gather, holds, space_of, stored_keys
+from labelsieve.pipeline.stored import header_records, holds, recognise, space_of, stored_keys
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.models import RemoteModel
 
@@ -77,8 +79,7 @@ class ShardEmbedder:
     def embed(self, rows: range, stage: Stage = unreported) -> EmbedResult:
         """Whenever this stops, another call goes on from the last part that was written."""
         result = EmbedResult(len(rows), notes=self._describe())
-        stamps, keys = self._dataset.stamps(rows), np.zeros(len(rows), np.uint64)
-        known = gather(self._store.stamps, stamps, keys)
+        stamps, known, keys, _ = recognise(self._dataset, rows, self._store, self._dataset.stamps)
         lacking = np.any([self._lacks(model, keys) for model in self._models], axis=0)
         places = np.flatnonzero(~known | lacking)
         advance = stage("Embedding images", len(rows))
@@ -99,7 +100,11 @@ class ShardEmbedder:
             for look in map_ahead(self._look, calls, models=self._models):
                 at = np.array(look.rows) - rows.start
                 new = ~known[at] & (stamps[at] != 0)
-                look.entries[self._store.stamps] = stamps[at][new], look.keys[new]
+                if isinstance(self._dataset.regions, Regions):
+                    images = zip(stamps[at][new].tolist(), compress(look.images, new), strict=True)
+                    look.entries[self._store.headers] = header_records(dict(images))
+                else:
+                    look.entries[self._store.stamps] = stamps[at][new], look.keys[new]
                 writer.add(look.entries, len(at))
                 result.embedded += int(look.embedded.sum())
                 for row, error in look.errors.items():
@@ -137,7 +142,9 @@ class ShardEmbedder:
     def _look(self, batch: Batch) -> "_Look":
         """Show each model those images of a batch that it has not embedded."""
         keys = np.array([content_key(image, self._box(row)) for row, image in batch], np.uint64)
-        look = _Look([row for row, _ in batch], keys, np.zeros(len(batch), bool))
+        look = _Look(
+            [row for row, _ in batch], [i for _, i in batch], keys, np.zeros(len(batch), bool)
+        )
         for model in self._models:
             is_clip, is_sound = model is self._models[0], ~np.isin(look.rows, list(look.errors))
             if not len(shown := np.flatnonzero(self._lacks(model, keys) & is_sound)):
@@ -161,6 +168,7 @@ class _Look:
     """What the models made of one batch."""
 
     rows: list[int]
+    images: list[bytes]
     keys: Keys
     embedded: NDArray[np.bool_]
     errors: dict[int, str] = field(default_factory=dict)
