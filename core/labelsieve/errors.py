@@ -70,6 +70,10 @@ class UnavailableError(LabelsieveError):
     exit_status = 2
 
 
+class OutageError(LabelsieveError):
+    """An object store does not answer. That says nothing of the data, so the work stops."""
+
+
 class OverloadedError(LabelsieveError):
     """A queue is full. The call is safe to retry after a pause."""
 

@@ -5,7 +5,7 @@ import fsspec
 import pytest
 
 from labelsieve.datasets.storage import Storage
-from labelsieve.errors import InputError
+from labelsieve.errors import InputError, OutageError
 from tests.support.files import (
     images_of,
     opened,
@@ -70,6 +70,22 @@ def test_an_object_store_that_fails_gives_one_line(bucket, monkeypatch):
     monkeypatch.setattr(type(fsspec.filesystem("memory")), "ls", refuse)
     with pytest.raises(InputError, match=r"cannot read memory://.*no credentials"):
         opened(f"{bucket}/pets")
+
+
+@pytest.mark.parametrize("cause", [TimeoutError(), OSError(errno.EBUSY, "Slow down")])
+@pytest.mark.parametrize("call", ["ls", "cat_file"])
+def test_an_outage_is_never_taken_for_a_bad_folder_or_image(bucket, monkeypatch, call, cause):
+    store = type(fsspec.filesystem("memory"))
+    working = getattr(store, call)
+
+    def failing(self, path, *args, **options):
+        if "/dog" in path:
+            raise RuntimeError("could not connect") from cause
+        return working(self, path, *args, **options)
+
+    monkeypatch.setattr(store, call, failing)
+    with pytest.raises(OutageError, match=r"cannot read memory://.*/dog.*could not connect"):
+        images_of(opened(f"{bucket}/pets/"))
 
 
 def test_an_empty_object_is_an_empty_file_though_s3_refuses_its_range(bucket, monkeypatch):

@@ -15,6 +15,7 @@ from labelsieve.client.runs import publish
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.domain.evidence import ConfusedPair
 from labelsieve.domain.fingerprint import Flaw
+from labelsieve.errors import OutageError
 from labelsieve.pages import about, bounds, percent
 from labelsieve.pipeline.run_images import RunImages
 from labelsieve.report import write_report
@@ -267,6 +268,21 @@ def test_images_are_found_by_id_after_the_source_has_changed(scanned):
     kept, changed, gone = images.read([2, 1, 0])
     assert kept == third.read_bytes()
     assert "changed" in str(changed) and "gone" in str(gone)
+
+
+def test_an_outage_costs_a_page_its_pictures_and_stops_what_needs_the_images(scanned):
+    dataset = RunImages(scanned.run).dataset
+
+    def read(rows):
+        yield from dataset.read(rows[:8])
+        raise OutageError("cannot read s3://private/a.png")
+
+    images = RunImages(scanned.run, dataclasses.replace(dataset, read=read))
+    found = list(images.thumbnails(range(10), 32))
+    assert all(isinstance(image, bytes) for image in found[:8])
+    assert list(map(str, found[8:])) == ["the object store does not answer"] * 2
+    with pytest.raises(OutageError):
+        list(images.read(range(10)))
 
 
 def test_the_size_of_a_class_that_may_be_another_is_not_called_mistakes(scanned, capsys):

@@ -8,6 +8,7 @@ import errno
 import os
 import posixpath
 import re
+import socket
 import stat
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,7 +26,7 @@ from labelsieve.datasets import archives
 from labelsieve.datasets.archives import Archive, Outline
 from labelsieve.datasets.image_files import suffix
 from labelsieve.datasets.stamps import StampedReader, Stamps, file_version, object_version, stamp
-from labelsieve.errors import InputError, LabelsieveError, NotFoundError, printable
+from labelsieve.errors import InputError, LabelsieveError, NotFoundError, OutageError, printable
 from labelsieve.limits import LIMITS, check_limit
 
 T = TypeVar("T")
@@ -39,6 +40,8 @@ Outlines = Callable[[int, Callable[[], Outline]], Outline | None]
 OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "memory")
 _EXTRAS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
 _DOWNLOADS_AT_ONCE = 32
+_SERVER_FAULTS = (errno.EBUSY, errno.EIO, getattr(errno, "EREMOTEIO", errno.EIO))
+"""What s3fs makes of a 5xx answer."""
 
 
 class Listing(NamedTuple):
@@ -322,7 +325,17 @@ class Storage:
             if not (remote or isinstance(error, (OSError, ValueError, *archives.DAMAGE))):
                 raise
             cause = getattr(error, "strerror", None) or error
-            raise InputError(printable(f"cannot read {location}: {cause}")) from None
+            kind = OutageError if remote and _is_outage(error) else InputError
+            raise kind(printable(f"cannot read {location}: {cause}")) from None
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    """Whether a failure comes from the network or the server, rather than from one object."""
+    return error is not None and (
+        isinstance(error, (ConnectionError, TimeoutError, socket.gaierror))
+        or getattr(error, "errno", None) in _SERVER_FAULTS
+        or _is_outage(error.__cause__ or error.__context__)
+    )
 
 
 def objects_in(remote: Any, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.reading import reopen_dataset
 from labelsieve.datasets.storage import Storage, attempt, locate
 from labelsieve.domain.items import WHOLE, Box, content_key, id_key
-from labelsieve.errors import InputError, PreconditionError
+from labelsieve.errors import InputError, OutageError, PreconditionError
 from labelsieve.images.decode import thumbnail
 
 _DECODED_AT_ONCE = 8
@@ -99,8 +99,16 @@ class RunImages:
             yield image
 
     def thumbnails(self, rows: Sequence[int], side: int) -> Iterator[bytes | InputError]:
-        """As `read`, but each is a `thumbnail`."""
+        """As `read`, but each is a `thumbnail`. A page can do without those an outage keeps."""
+        left = len(rows)
+        try:
+            for image in self._thumbnails(rows, side):
+                yield image
+                left -= 1
+        except OutageError:
+            yield from repeat(InputError("the object store does not answer"), left)
 
+    def _thumbnails(self, rows: Sequence[int], side: int) -> Iterator[bytes | InputError]:
         def directly(row: int) -> bytes | InputError | None:
             image = self._at_its_id(row)
             return attempt(partial(thumbnail, side=side), image) if image else None

@@ -11,7 +11,7 @@ from labelsieve.artifacts.tuned import Correction, Record, TunedModel
 from labelsieve.domain.annotations import NO_LABEL
 from labelsieve.domain.job import JobSpec
 from labelsieve.encoders.loading import choose_device
-from labelsieve.errors import InputError, listed
+from labelsieve.errors import InputError, OutageError, listed
 from labelsieve.inference.evaluation import outlier_threshold
 from labelsieve.inference.novelty import Novelty
 from labelsieve.inference.witnesses import find_witnesses
@@ -60,7 +60,7 @@ def tune_model(
             results = found.model_dump(include={"accuracy", "zero_shot_accuracy"})
             notes = list(dict.fromkeys([*model.record.notes, *found.notes]))
             results |= {"evaluation": found, "notes": notes}
-        except InputError as error:  # The model is worth having all the same.
+        except (InputError, OutageError) as error:  # The model is worth having all the same.
             results = {"notes": [*model.record.notes, f"--eval: {error}."]}
     return replace(model, record=model.record.model_copy(update=results))
 
