@@ -12,9 +12,20 @@ from labelsieve.errors import InputError, printable
 
 def check_folder(path: Path) -> None:
     """Raise `InputError` if a file is where this folder, or one above it, would be."""
-    nearest = next(filter(os.path.lexists, (path, *path.parents)), None)
-    if nearest and not nearest.is_dir():
+    if not (nearest := _nearest(path)).is_dir():
         raise InputError(f"{printable(str(nearest))} is not a folder: choose another path")
+
+
+def check_writable(folder: Path) -> None:
+    """Raise `InputError` unless files can be made in this folder, which need not exist yet."""
+    check_folder(folder)
+    if not os.access(nearest := _nearest(folder), os.W_OK):
+        raise InputError(f"cannot write to {printable(str(nearest))}: choose another --out")
+
+
+def _nearest(path: Path) -> Path:
+    """`path`, or else the first thing above it that exists."""
+    return next(filter(os.path.lexists, (path, *path.parents)), Path())
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Writes the page on a tuned model's evaluation."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -37,9 +36,7 @@ def check_place(path: Path) -> None:
         )
     if path.exists() and not (path.is_file() and _is_evaluation(path)):
         raise AlreadyExistsError(f"{path} exists and is no evaluation: choose another --out")
-    nearest = next(parent for parent in path.resolve().parents if parent.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"cannot write to {nearest}: choose another --out")
+    atomic.check_writable(path.resolve().parent)
 
 
 def left_out(found: Evaluation) -> str:

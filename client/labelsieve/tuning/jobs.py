@@ -14,6 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from labelsieve.artifacts.run import read_manifest
 from labelsieve.artifacts.run_folder import is_run_folder, locked
 from labelsieve.artifacts.tuned import write_tuned
+from labelsieve.atomic import check_writable
 from labelsieve.datasets.storage import OBJECT_STORES, PathLike, is_remote, locate, portable
 from labelsieve.domain.evidence import OWN
 from labelsieve.domain.job import Job, JobSpec, JobState, parse_spec
@@ -81,9 +82,7 @@ def new_folder(out: PathLike) -> Path:
         raise AlreadyExistsError(
             f"{folder} already exists and is never replaced: choose another --out"
         )
-    nearest = next(parent for parent in folder.parents if parent.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"cannot write to {nearest}: choose another --out")
+    check_writable(folder.parent)
     return folder
 
 
