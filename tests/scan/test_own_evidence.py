@@ -18,6 +18,7 @@ from labelsieve.client.exporting import export
 from labelsieve.datasets.reading import as_dataset
 from labelsieve.domain.classes import ClassList, ClassSpec
 from labelsieve.errors import InputError
+from labelsieve.images.preprocess import fingerprint_of
 from labelsieve.inference.arrays import softmax
 from labelsieve.pipeline.own_evidence import own_views, read_features, read_probabilities
 from labelsieve.review.pictures import Pictures
@@ -92,6 +93,24 @@ def test_pictures_are_searched_for_copies_even_without_a_model(tmp_path):
     table = pd.get_dummies(pd.Series(truth), prefix="prob") * 0.97 + 0.01
     summary = scan(tmp_path, probabilities=table, model="none").summary
     assert (summary.flagged, summary.duplicates.rows) == (9, 2)
+
+
+def test_a_rescan_without_a_model_reads_only_the_changed_pictures(tmp_path, monkeypatch):
+    truth = write_class_folders(tmp_path)
+    table = pd.get_dummies(pd.Series(truth), prefix="prob") * 0.97 + 0.01
+    first, taken = scan(tmp_path, probabilities=table, model="none"), []
+    monkeypatch.setattr(
+        "labelsieve.pipeline.rows.fingerprint_of",
+        lambda image, region: taken.append(image) or fingerprint_of(image, region),
+    )
+    assert scan(tmp_path, probabilities=table, model="none").scores == first.scores
+    assert taken == []
+
+    original, changed = sorted((tmp_path / "red").iterdir())[:2]
+    changed.write_bytes(original.read_bytes())
+    summary = scan(tmp_path, probabilities=table, model="none").summary
+    assert taken == [original.read_bytes()]
+    assert (first.summary.duplicates.rows, summary.duplicates.rows) == (0, 2)
 
 
 def test_a_useless_or_label_trained_source_changes_no_score_and_is_named(tiny_server):

@@ -169,10 +169,10 @@ def plan_scan(
 
 
 def _without_models(plan: Plan, results: Results, stage: Stage) -> Run:
-    with connect(plan.settings, ["screening"]) as connections:
+    with connect(plan.settings, ["screening"]) as connections, Cache(plan.settings.cache) as cache:
         screening = RemoteScreening(connections.to("screening"))
         return audit_without_models(
-            screening, plan.dataset, plan.resolved, plan.own, results.said, stage
+            screening, plan.dataset, plan.resolved, plan.own, results.said, stage, cache
         )
 
 

@@ -2,27 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labelsieve.artifacts.answers import Said
+from labelsieve.artifacts.cache import Cache
 from labelsieve.artifacts.run import Run
 from labelsieve.datasets.classes import ResolvedClasses, name_notes
 from labelsieve.datasets.dataset import Dataset
 from labelsieve.datasets.finder import sample_rows
-from labelsieve.datasets.storage import attempt
 from labelsieve.domain.evidence import Evidence, ModelView
-from labelsieve.domain.fingerprint import Fingerprints, no_fingerprints, shorter_sides
-from labelsieve.domain.items import WHOLE, content_key, group_keys, id_key
+from labelsieve.domain.items import group_keys, id_key
 from labelsieve.domain.spooling import take_rows
 from labelsieve.errors import InputError
-from labelsieve.images.preprocess import fingerprint_of
 from labelsieve.inference.arrays import Indices
 from labelsieve.inference.vetting import vet
 from labelsieve.pipeline.boxes import with_box_findings
-from labelsieve.pipeline.embedding import map_ahead
+from labelsieve.pipeline.inspection import inspected
+from labelsieve.pipeline.rows import RowEmbedder
 from labelsieve.pipeline.run_images import RunImages
 from labelsieve.progress import Stage, unreported
 from labelsieve.remote.screening import RemoteScreening
@@ -35,6 +33,7 @@ def audit_without_models(
     own: Sequence[ModelView],
     said: Callable[[], Said] = Said,
     stage: Stage = unreported,
+    cache: Cache | None = None,
 ) -> Run:
     """Score every row. Those that do have a picture are also searched for copies and flaws."""
     if not own:
@@ -52,7 +51,7 @@ def audit_without_models(
         scenes=np.full(count, -1, np.int32),
     )
     if not all(map(RunImages.is_unreadable, dataset.read(sample_rows(count)))):
-        evidence = _with_pictures(evidence, dataset, screening, stage)
+        evidence = _with_pictures(evidence, dataset, screening, stage, cache)
     if dataset.regions:
         evidence = with_box_findings(evidence, dataset, np.arange(count))
     _check_ids(dataset.ids, np.flatnonzero(evidence.keys == keys), keys, own)
@@ -97,32 +96,24 @@ def _check_ids(
 
 
 def _with_pictures(
-    evidence: Evidence, dataset: Dataset, screening: RemoteScreening, stage: Stage
+    evidence: Evidence,
+    dataset: Dataset,
+    screening: RemoteScreening,
+    stage: Stage,
+    cache: Cache | None,
 ) -> Evidence:
     """A row with a picture is known by its content, as in any scan."""
-    count, advance = len(dataset), stage("Finding copies and flaws", len(dataset))
-    keys, fingerprints, seen = evidence.keys.copy(), no_fingerprints(count), np.zeros(count, bool)
-    image_keys: dict[int, int] = {}
-
-    def look(row: int, image: bytes) -> tuple[int, Fingerprints]:
-        region = dataset.regions[row] if dataset.regions else WHOLE
-        fingerprint = fingerprint_of(image, region)
-        if region != WHOLE:
-            image_keys[row] = content_key(image)
-        return content_key(image, region), fingerprint
-
-    images = enumerate(dataset.read(range(count)))
-    for row, found in enumerate(map_ahead(lambda e: attempt(partial(look, e[0]), e[1]), images)):
-        if not isinstance(found, InputError):
-            (keys[row], fingerprints[row]), seen[row] = found, True
-        advance(1)
-    rows, evidence = np.flatnonzero(seen), replace(evidence, keys=keys)
-    if image_keys:
-        sides = shorter_sides(fingerprints) * np.isin(np.arange(count), list(image_keys))
-        groups = group_keys(_group_cells(dataset), keys, image_keys)
+    count = len(dataset)
+    found = RowEmbedder(dataset, cache).fingerprints(stage("Finding copies and flaws", count))
+    rows, keys = found.readable, evidence.keys.copy()
+    keys[rows] = found.keys[rows]
+    evidence = replace(evidence, keys=keys)
+    if found.image_keys:
+        groups = group_keys(_group_cells(dataset), keys, found.image_keys)
+        sides = found.box_sides(np.arange(count, dtype=np.int32))
         evidence = replace(evidence, box_sides=sides, groups=groups)
-    pictured = replace(evidence.take(rows), fingerprints=take_rows(fingerprints, rows))
-    pictured = screening.inspect(pictured)
+    pictured = replace(evidence.take(rows), fingerprints=take_rows(found.fingerprints, rows))
+    pictured = inspected(screening, pictured, cache)
     copies, ranks, flaws = np.full(count, -1, np.int32), evidence.copy_ranks, evidence.flaws
     copies[rows], ranks[rows], flaws[rows] = (
         pictured.sure_copies,
