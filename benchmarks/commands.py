@@ -50,14 +50,16 @@ def measure(folder: Path, rows: int, env: dict[str, object]) -> dict[str, str]:
     write_evidence(folder, write_class_folders(data, -(-rows // len(COLOURS)), first_seed=rows))
     write_class_folders(folder / "held-out", rows // 5 // len(COLOURS), first_seed=2 * rows)
 
-    def command(*arguments: object) -> str:
-        return timed_call(partial(labelsieve, *arguments, env=env))
+    def command(*arguments: object, cache: str = "") -> str:
+        own = {"LABELSIEVE_CACHE": folder / cache} if cache else {}
+        return timed_call(partial(labelsieve, *arguments, env=env | own))
 
-    def rescan(source: Path, *options: object) -> str:
-        images = ("--images", data) * source.is_file()
-        return command("scan", source, *images, "--out", tempfile.mkdtemp(dir=folder), *options)
+    def rescan(source: Path, *options: object, cache: str = "") -> str:
+        images, out = ("--images", data) * source.is_file(), tempfile.mkdtemp(dir=folder)
+        return command("scan", source, *images, "--out", out, *options, cache=cache)
 
     labels, drop = folder / "labels.csv", "copies,leaks,outliers,flawed,unreadable,wrong"
+    alone = labels, "--probabilities", folder / "probabilities.npy", "--model", "none"
     figures = {
         "`--help`": command("--help"),
         "`scan --dry-run`": command("scan", data, "--dry-run"),
@@ -75,9 +77,8 @@ def measure(folder: Path, rows: int, env: dict[str, object]) -> dict[str, str]:
         "`scan --profile`": rescan(data, "--profile", f"scan-{rows}"),
         "`scan --annotator-column`": rescan(folder / "votes.csv", "--annotator-column", "worker"),
         "`scan --features`": rescan(labels, "--features", folder / "features.npy"),
-        "`scan --probabilities --model none`": rescan(
-            labels, "--probabilities", folder / "probabilities.npy", "--model", "none"
-        ),
+        "`scan --probabilities --model none`, nothing cached": rescan(*alone, cache="another"),
+        "The same again": rescan(*alone, cache="another"),
     }
     started = time.perf_counter()
     server = ServerProcess("all", folder / "log", env=env)

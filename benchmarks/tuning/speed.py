@@ -18,6 +18,7 @@ import numpy as np
 import torch
 
 from benchmarks.data import MODELS, symmetric_noise
+from benchmarks.speed.usage import usage_of
 from benchmarks.tuning import common, step
 from benchmarks.tuning.srr import SHOTS
 from labelsieve.artifacts.run import Run, write_evidence, write_findings
@@ -67,17 +68,12 @@ def write_run(evidence: Evidence, folder: Path) -> None:
     write_findings(run, folder)
 
 
-def time_command(data: Path, *options: str, cache: Path | None = None) -> tuple[float, float]:
-    """The CPU seconds from start to finish, and the peak memory in GB."""
+def time_command(data: Path, *options: str, cache: Path | None = None) -> float:
+    """The CPU seconds from start to finish."""
     command = [sys.executable, "-m", "labelsieve.cli", "tune", "srr", data, *options]
-    environment = os.environ | {"LABELSIEVE_CACHE": str(cache or Settings().cache)}
-    process = subprocess.Popen(
-        [*command, "--out", f"{data}-model"], stdout=subprocess.DEVNULL, env=environment
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("the command failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    command += ["--out", f"{data}-model"]
+    env = os.environ | {"LABELSIEVE_CACHE": str(cache or Settings().cache)}
+    return usage_of(lambda: subprocess.run(command, env=env, stdout=sys.stderr, check=True)).cpu
 
 
 def seconds_from_files(data: Path, name: str, evidence: Evidence, scratch: Path) -> float:
@@ -92,7 +88,7 @@ def seconds_from_files(data: Path, name: str, evidence: Evidence, scratch: Path)
         shutil.copy(train.folder / image, folder / image.replace("/", "-"))
     cache.mkdir()
     (cache / "models").symlink_to(Settings().cache / "models")
-    return time_command(images, "--model", MODELS["rn50"], cache=cache)[0]
+    return time_command(images, "--model", MODELS["rn50"], cache=cache)
 
 
 def paper_seconds(evidence: Evidence) -> float:
@@ -114,18 +110,17 @@ def main() -> None:
             sets = {name: evidence_of(options.data, name, clip) for name in options.sets}
         for name, evidence in sets.items():
             write_run(evidence, Path(scratch, name))
-        # A child's peak memory starts at its parent's, so the baselines come afterwards.
         measured = {name: time_command(Path(scratch, name)) for name in sets}
         from_files = {
             name: seconds_from_files(options.data, name, evidence, Path(scratch))
             for name, evidence in sets.items()
         }
     common.print_header(
-        ["Set", "From a scan, s", "Peak, GB", "From files, s", "Paper's schedule, min", "Ratio"]
+        ["Set", "From a scan, s", "From files, s", "Paper's schedule, min", "Ratio"]
     )
-    for name, (ours, memory) in measured.items():
+    for name, ours in measured.items():
         theirs, whole = paper_seconds(sets[name]), from_files[name]
-        common.print_row([name, ours, memory, whole, theirs / 60, theirs / whole])
+        common.print_row([name, ours, whole, theirs / 60, theirs / whole])
 
 
 if __name__ == "__main__":
