@@ -73,6 +73,8 @@ class UnavailableError(LabelsieveError):
 class OutageError(LabelsieveError):
     """An object store does not answer. That says nothing of the data, so the work stops."""
 
+    reason = "OUTAGE"
+
 
 class OverloadedError(LabelsieveError):
     """A queue is full. The call is safe to retry after a pause."""

@@ -24,6 +24,7 @@ _CODES: dict[type[errors.LabelsieveError], StatusCode] = {
     errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
     errors.IdleError: StatusCode.DEADLINE_EXCEEDED,
     errors.CancelledError: StatusCode.CANCELLED,
+    errors.OutageError: StatusCode.INTERNAL,
     errors.LabelsieveError: StatusCode.INTERNAL,
 }
 BY_REASON = {kind.reason: kind for kind in _CODES}
